@@ -35,8 +35,10 @@ def _count_events(environment, counts):
     counts.update(backend.get_outcome(environment, name) or "no outcome" for name in oracle.queued_versions)
     for process in oracle.processes:
         counts.update(fault_type.name for fault_type in process.faults.injected_types)
-        counts.update([f"{process.mode} applied"] * (process.exit_code == 0 and process.command.name is not None))
-        counts["interleaved processes"] += process.was_interleaved
+        if process.exit_code == 0 and process.command.name is not None:
+            counts[f"{process.mode} exited 0"] += 1
+        if process.was_interleaved:
+            counts["interleaved processes"] += 1
     counts.update(
         {f"exempt: {exemption.name}": len(names) for exemption, names in oracle.exempt_names.items() if names}
     )

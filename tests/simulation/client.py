@@ -32,7 +32,7 @@ class ClientScenario(Scenario):
     termination: Termination = Termination.TIMED_OUT
     """How a run with `Behaviour.HANG` ends."""
 
-    def has_whole_log(self):
+    def has_complete_log(self):
         return self.writes_log and self.max_log_lines is None and self.replace_log_after_lines is None
 
     def affects_remessas(self):
@@ -50,7 +50,7 @@ class ClientSession:
 
     def __init__(self, environment, machine, scenario, process):
         self._environment, self._machine, self._scenario, self._process = environment, machine, scenario, process
-        self._run = ClientRun(process, machine, scenario, environment.oracle.next_sequence())
+        self._run = ClientRun(process, machine, scenario, environment.oracle.generate_sequence())
         self._partial_path, self._log_sizes, self._log_sizes_before_arrival = None, {}, {}
 
     def run_client(self, arguments):
@@ -67,7 +67,7 @@ class ClientSession:
             return Termination.NOT_STARTED
 
         is_connection_in_use, machine.is_client_running = machine.is_client_running, True
-        self._log_sizes = self._measure_logs()
+        self._log_sizes = self._get_log_sizes()
         try:
             client = FakeStcpClient(invocation, machine.get_client_paths(), scenario, self)
             exit_code = client.run_session(is_connection_in_use=is_connection_in_use)
@@ -91,7 +91,7 @@ class ClientSession:
             self._record_arrival()
         elif phase is Phase.BACKED_UP:
             name = self._run.delivered_names[-1]
-            if name in (entry.rpartition(".")[0] for entry in list_file_names(self._machine.backup_directory)):
+            if name in self._machine.list_backed_up_names():
                 self._run.backed_up_names.append(name)
         if self._process:
             if hang and self._scenario.termination is Termination.KILLED_WITH_AGENT:
@@ -100,7 +100,7 @@ class ClientSession:
         if hang:
             raise _ClientTerminatedError
         if phase is Phase.RECEIVING:
-            self._log_sizes_before_arrival = self._measure_logs()
+            self._log_sizes_before_arrival = self._get_log_sizes()
 
     def record_delivery(self, path):
         self._run.delivered_names.append(path.name)
@@ -115,18 +115,20 @@ class ClientSession:
             return
         name = partial_path.name.rpartition(".")[0]
         log_path = self._machine.log_directory / f"{self._machine.get_time():%Y%m%d}.log.txt"
-        has_new_line = self._measure_logs().get(log_path.name, 0) > self._log_sizes_before_arrival.get(log_path.name, 0)
+        has_new_line = self._get_log_sizes().get(log_path.name, 0) > self._log_sizes_before_arrival.get(
+            log_path.name, 0
+        )
         line = log_path.read_bytes().splitlines()[-1] if has_new_line else b""
         self._environment.record_arrival(self._machine, name, line if line[14:18] == b"0007" else None, self._run)
 
-    def _measure_logs(self):
+    def _get_log_sizes(self):
         directory = self._machine.log_directory
         return {name: (directory / name).stat().st_size for name in list_file_names(directory)}
 
     def _finish_run(self):
         if self._partial_path:
             self._partial_path.unlink()
-        for name, size in self._measure_logs().items():
+        for name, size in self._get_log_sizes().items():
             if size != self._log_sizes.get(name):
                 self._machine.set_modification_time(self._machine.log_directory / name)
         if self._scenario.replace_log_after_lines:
@@ -142,5 +144,7 @@ def _predict_failure(scenario, *, has_files):
         return RunFailure.CONNECTION
     connection_code = scenario.send_connection_code if has_files and not scenario.applies_to else 0
     if behaviour is Behaviour.IDENTITY_ERROR or connection_code in _IDENTITY_CODES:
-        return RunFailure.IDENTITY if scenario.writes_result_file or scenario.has_whole_log() else RunFailure.CONNECTION
+        return (
+            RunFailure.IDENTITY if scenario.writes_result_file or scenario.has_complete_log() else RunFailure.CONNECTION
+        )
     return RunFailure.CONNECTION if connection_code else None

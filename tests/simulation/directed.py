@@ -3,6 +3,8 @@
 Each function yields variants, so that it does not depend on the exact number of operations before a fault.
 """
 
+import itertools
+
 from stcp_encenado.fake_client.scenario import Behaviour, LogReplacement
 from tests.simulation import steps
 from tests.simulation.client import ClientScenario
@@ -16,6 +18,8 @@ _OFFER_X = OfferRetorno("X.RET", b"first")
 _TRANSMIT, _RECEIVE = RunAgent("transmissao"), RunAgent("recepcao")
 _KILL_BEFORE_PUBLICATION = (Fault(FaultType.KILL, Resource.ENVELOPE),)
 _LOSE_CLAIM_REPLIES = (Fault(FaultType.LOST_REPLY, Resource.CLAIM, count=2),)
+# More than a cycle with one remessa performs on SAÍDA, `preparo` and `retidos`.
+_MAX_OUTBOUND_OPERATIONS = 30
 
 
 def _register_history(function):
@@ -57,6 +61,13 @@ def refuse_remessa():
 
 
 @_register_history
+def fail_withdrawal():
+    for index in range(_MAX_OUTBOUND_OPERATIONS):
+        faults = (Fault(FaultType.FILE_LOCKED, Resource.OUTBOUND, index),)
+        yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REFUSAL, faults=faults), RunClientManually()
+
+
+@_register_history
 def lose_evidence_of_send():
     yield _QUEUE_A, _run_cycle("transmissao", Behaviour.NO_BACKUP)
     yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REPLY_LOST)
@@ -67,6 +78,17 @@ def lose_evidence_of_send():
 def change_object_during_send():
     for step in (QueueRemessa("A.REM", "replacement"), steps.DeleteQueuedObject("A.REM")):
         yield _QUEUE_A, _transmit_with_trigger(Resource.CLIENT, 1, step)
+
+
+@_register_history
+def upload_equal_bytes_during_send():
+    for resource in (Resource.CLAIM, Resource.CLIENT, Resource.ENVELOPE):
+        yield _QUEUE_A, _transmit_with_trigger(resource, 1, _QUEUE_A)
+
+
+@_register_history
+def queue_name_in_another_case():
+    yield _QUEUE_A, QueueRemessa("a.rem", "second")
 
 
 @_register_history
@@ -102,6 +124,15 @@ def kill_cancellation_after_claim():
 @_register_history
 def lose_claim_reply():
     yield _QUEUE_A, RunAgent("transmissao", faults=_LOSE_CLAIM_REPLIES)
+
+
+@_register_history
+def fail_sync_after_deposit():
+    """The withdrawal fails too, and a manual run sends the file with no copy in BACKUP."""
+    manual_run = RunClientManually(scenario=ClientScenario(behaviour=Behaviour.NO_BACKUP))
+    for index in range(_MAX_OUTBOUND_OPERATIONS):
+        faults = (Fault(FaultType.DISK_FULL, Resource.OUTBOUND, index, count=1000),)
+        yield _QUEUE_A, RunAgent("transmissao", faults=faults), manual_run
 
 
 @_register_history
@@ -182,6 +213,11 @@ def pause_during_send():
 
 
 @_register_history
+def pause_with_held_remessa():
+    yield _QUEUE_A, AdvanceTime(25 * 60), _TRANSMIT, RunAgent("pausar"), _TRANSMIT
+
+
+@_register_history
 def cancel_during_send():
     yield _QUEUE_A, _transmit_with_trigger(Resource.CLIENT, 0, RunAgent("cancelar", 1, "A.REM"))
 
@@ -200,14 +236,35 @@ def resolve_incident():
             yield _QUEUE_A, _run_cycle("transmissao", behaviour), RunAgent("resolver", name="A.REM", result=result)
 
 
+@_register_history
+def correct_answer():
+    """The duplicate opens a second incident, so that `resolver` accepts a second answer."""
+    review = _run_cycle("transmissao", Behaviour.REPLY_LOST)
+    for results in itertools.permutations(("nao-enviado", "enviado")):
+        first, second = (RunAgent("resolver", name="A.REM", result=result) for result in results)
+        yield _QUEUE_A, review, first, _QUEUE_A, _TRANSMIT, second
+
+
+@_register_history
+def queue_name_three_times():
+    yield (_QUEUE_A, _TRANSMIT) * 3
+
+
 # Reception
 
 
 @_register_history
-def receive_namesake():
+def receive_same_name_twice():
     second = OfferRetorno("X.RET", b"second")
     yield _OFFER_X, _RECEIVE, second
     yield _RECEIVE, _OFFER_X, RunClientManually(), second, _run_cycle("recepcao", overwrites_inbound=True)
+
+
+@_register_history
+def overwrite_retornos_manually():
+    manual_run = RunClientManually(scenario=ClientScenario(overwrites_inbound=True))
+    second, third = OfferRetorno("X.RET", b"second"), OfferRetorno("X.RET", b"third")
+    yield _RECEIVE, _OFFER_X, manual_run, second, manual_run, AdvanceTime(5), third, manual_run
 
 
 @_register_history

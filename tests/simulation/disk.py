@@ -106,7 +106,6 @@ class Disk:
             self._on_overwrite(get_current_process(), path, previous_data)
 
     def rename(self, source_path, target_path, *, replace):
-
         with self.guard_write(target_path, source_path=source_path):
             if len({os.path.dirname(path) == self._second_volume for path in (source_path, target_path)}) > 1:
                 raise OSError(errno.EXDEV, "cross-device rename", source_path)

@@ -70,6 +70,15 @@ class SimulationEnvironment:
     def list_queued_names(self):
         return [key.removeprefix("saida/") for key in self.s3.get_contents("saida/")]
 
+    def list_corrupt_names(self, *machines):
+        """The remessas whose object is forbidden, or whose record is corrupt on one of `machines` (default: all)."""
+        return {
+            name
+            for name in self.oracle.corrupted_names
+            if f"saida/{name}" in self.s3.forbidden_keys
+            or any(machine.has_corrupt_record(name) for machine in machines or self.machines.values())
+        }
+
     def list_running_processes(self):
         return [process for machine in self.machines.values() for process in machine.list_running_processes()]
 
@@ -108,14 +117,15 @@ class SimulationEnvironment:
     def start_process(self, command):
         machine = self.get_machine(command.machine)
         now = machine.get_time()
-        process = Process(command, machine, machine.ledger_history, self.oracle.next_sequence(), now, now)
+        process = Process(command, machine, machine.ledger_history, self.oracle.generate_sequence(), now, now)
         process.faults = FaultInjector(
             command.faults,
             command.triggers,
             offer_switch=self._scheduler.offer_switch,
             apply_steps=lambda steps: self._apply_triggered_steps(process, steps),
-            cut_power=lambda: self._cut_power(machine),
+            inject_power_failure=lambda: self._inject_power_failure(machine),
         )
+        process.corrupt_names = self.list_corrupt_names(machine)
         process.was_interleaved = bool(self.list_running_processes())
         machine.ledger_history.append(process)
         self.oracle.processes.append(process)
@@ -133,7 +143,7 @@ class SimulationEnvironment:
         process.faults.preempt(Resource.CLIENT)
         scenario = scenarios[len(process.client_runs) % len(scenarios)]
         result = ClientSession(self, process.machine, scenario, process).run_client(arguments)
-        process.client_runs[-1].end_sequence = self.oracle.next_sequence()
+        process.client_runs[-1].end_sequence = self.oracle.generate_sequence()
         process.faults.preempt(Resource.CLIENT)
         return result
 
@@ -147,7 +157,7 @@ class SimulationEnvironment:
         with contextlib.suppress(ProcessKilled):
             exit_code = agent.run_mode(process)
             process.exit_code = None if process.faults.is_killed else exit_code
-        process.end_sequence = self.oracle.next_sequence()
+        process.end_sequence = self.oracle.generate_sequence()
         self._record_process_end(process)
 
     def _apply_triggered_steps(self, process, steps):
@@ -155,7 +165,7 @@ class SimulationEnvironment:
         for step in steps:
             step.apply_during(self, process)
 
-    def _cut_power(self, machine):
+    def _inject_power_failure(self, machine):
         for process in machine.list_running_processes():
             process.faults.kill_process()
         machine.disk.drop_unsynced_writes(self._random)
@@ -165,7 +175,7 @@ class SimulationEnvironment:
     def record_arrival(self, machine, name, log_line, run):
         path = machine.inbound_directory / name
         machine.set_modification_time(path)
-        sequence, data = self.oracle.next_sequence(), path.read_bytes()
+        sequence, data = self.oracle.generate_sequence(), path.read_bytes()
         arrival = Arrival(name, data, sequence, machine, machine.ledger_history, log_line, self.current_time)
         if overwritten := machine.inbound_arrivals.get(name):
             # Only a file that the agent had the opportunity to move aside is its responsibility.
@@ -180,7 +190,8 @@ class SimulationEnvironment:
             arrival.exemptions.add(Exemption.NO_CHECKPOINT)
         if machine.has_outdated_checkpoint and not log_line:
             arrival.exemptions.add(Exemption.OUTDATED_CHECKPOINT)
-        if log_line and machine.clock_offset and not (run and run.process) and machine.is_log_new(log_line):
+        is_clock_behind = machine.is_time_repeated(machine.get_time())
+        if log_line and is_clock_behind and not (run and run.process) and machine.is_log_new(log_line):
             arrival.exemptions.add(Exemption.NEW_LOG_WITH_CLOCK_BEHIND)
         if name in machine.unread_names:
             arrival.exemptions.add(Exemption.LOG_UNREADABLE)
@@ -208,7 +219,7 @@ class SimulationEnvironment:
             return
         target = Path(target_path)
         if target.parent == machine.ledger_directory and (name := self._get_name_of_record(machine, target)):
-            process.intent_sequences.setdefault(name, self.oracle.next_sequence())
+            process.intent_sequences.setdefault(name, self.oracle.generate_sequence())
         if target.parent == machine.outbound_directory:
             record_path, claim = (
                 machine.get_record_path(target.name),
@@ -219,7 +230,7 @@ class SimulationEnvironment:
                 name=target.name,
                 data=target.read_bytes(),
                 process=process,
-                sequence=self.oracle.next_sequence(),
+                sequence=self.oracle.generate_sequence(),
                 intent=record if record.get("estado") == "intent" else None,
                 claim=claim and json.loads(claim.data),
             )
@@ -237,7 +248,7 @@ class SimulationEnvironment:
         return next((name for name in self.oracle.queued_versions if machine.get_record_path(name) == path), None)
 
     def _record_bucket_write(self, process, key, previous_data, data):
-        sequence = self.oracle.next_sequence()
+        sequence = self.oracle.generate_sequence()
         write = BucketWrite(key, previous_data, data, process, sequence, self.current_time, dict(self.s3.objects))
         self.oracle.bucket_writes.append(write)
         if not process.has_ended:
@@ -258,8 +269,8 @@ class SimulationEnvironment:
                 if Resource.LOG in map(machine.classify_path, process.failed_read_paths):
                     arrival.exemptions.add(Exemption.LOG_UNREADABLE)
                     machine.unread_names.add(arrival.name)
-                if machine.clock_offset:
+                if machine.is_time_repeated(process.earliest_time):
                     arrival.exemptions.add(Exemption.CLOCK_BEHIND)
-            if process.is_undisturbed:
+            if process.is_clean_run:
                 machine.pending_arrivals, machine.has_outdated_checkpoint = [], False
                 machine.unread_names.clear()

@@ -55,19 +55,23 @@ class Trigger:
 
 
 class FaultInjector:
-    def __init__(self, faults, triggers, *, offer_switch, apply_steps, cut_power):
+    def __init__(self, faults, triggers, *, offer_switch, apply_steps, inject_power_failure):
         self._faults, self._triggers = faults, triggers
-        self._offer_switch, self._apply_steps, self._cut_power = offer_switch, apply_steps, cut_power
+        self._offer_switch, self._apply_steps, self._inject_power_failure = (
+            offer_switch,
+            apply_steps,
+            inject_power_failure,
+        )
         self._fault_counters, self._trigger_counters = [0] * len(faults), [0] * len(triggers)
         self.injected_types = set()
         self.is_killed = False
 
     def should_inject(self, fault_type, resource):
         is_due = False
-        for position, fault in enumerate(self._faults):
+        for list_index, fault in enumerate(self._faults):
             if fault.type is fault_type and fault.resource in (None, resource):
-                is_due |= 0 <= self._fault_counters[position] - fault.index < fault.count
-                self._fault_counters[position] += 1
+                is_due |= 0 <= self._fault_counters[list_index] - fault.index < fault.count
+                self._fault_counters[list_index] += 1
         if is_due:
             self.injected_types.add(fault_type)
         return is_due
@@ -77,20 +81,20 @@ class FaultInjector:
         self.injected_types.add(FaultType.KILL)
 
     def preempt(self, resource, *, is_write=True):
-        """Called before each operation, and after each write: other threads and steps run, or the process dies.
+        """Called before each operation, and after each write: other threads and steps run, or the process is killed.
 
         A kill is injected only around writes, since a kill at a read equals a kill before the next write.
         """
-        for position, trigger in enumerate(self._triggers):
+        for list_index, trigger in enumerate(self._triggers):
             if trigger.resource in (None, resource) and not self.is_killed:
-                self._trigger_counters[position] += 1
-                if self._trigger_counters[position] == trigger.index + 1:
+                self._trigger_counters[list_index] += 1
+                if self._trigger_counters[list_index] == trigger.index + 1:
                     self._apply_steps(trigger.steps)
         if not self.is_killed:
             self._offer_switch()
         if is_write and self._faults and not self.is_killed:
             if self.should_inject(FaultType.POWER_FAILURE, resource):
-                self._cut_power()
+                self._inject_power_failure()
             elif self.should_inject(FaultType.KILL, resource):
                 self.kill_process()
         if self.is_killed:

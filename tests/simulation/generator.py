@@ -64,41 +64,41 @@ class _HistoryGenerator:
         self._remessa_names, self._remessa_contents, self._retorno_contents = [], [], []
         self._direction = random.choice(["transmissao"] * 5 + ["recepcao"] * 3 + [None] * 2)
         self._machine_indexes = random.choice([(0,), (0, 0, 1), (0, 1)])
-        self._has_operator = self._direction != "recepcao" and self._draw(0.5)
-        self._has_state_loss, self._has_clock_changes = self._draw(0.5), self._draw(0.5)
-        self._overwrites_inbound = self._draw(0.4)
+        self._has_operator = self._direction != "recepcao" and self._draw_boolean(0.5)
+        self._has_state_loss, self._has_clock_changes = self._draw_boolean(0.5), self._draw_boolean(0.5)
+        self._overwrites_inbound = self._draw_boolean(0.4)
         self._fault_rate, self._client_fault_rate = random.choice([0.2, 0.6, 0.9]), random.choice([0, 0.3, 0.7])
         self._trigger_rate = random.choice([0, 0.3, 0.7])
 
     def generate_configuration(self):
         return Configuration(
             dialect=self._random.choice([Dialect.AWS, *Dialect]),
-            uses_kms=self._draw(0.2),
+            uses_kms=self._draw_boolean(0.2),
             batch_size=self._random.choice([1, 1, 2, 4]),
             max_threads=self._random.choice([1, 2, 8]),
-            has_second_volume=self._draw(0.15),
+            has_second_volume=self._draw_boolean(0.15),
         )
 
     def generate_steps(self):
         history = []
-        if self._direction != "recepcao" and self._draw(0.05):
+        if self._direction != "recepcao" and self._draw_boolean(0.05):
             behaviour = self._random.choice([Behaviour.SUCCESS, Behaviour.NO_BACKUP, Behaviour.REPLY_LOST])
             history.append(steps.UpgradeFromGoAgent("GO.REM", ClientScenario(behaviour=behaviour)))
         for _ in range(self._random.randint(1, 5)):
             mode = self._direction or self._random.choice(["transmissao", "recepcao"])
             machine = self._choose_machine()
             history += self._generate_input(mode, machine)
-            while self._draw(0.4):
+            while self._draw_boolean(0.4):
                 history += self._generate_event(mode, machine)
             history.append(self._generate_command(mode, machine))
-            while self._draw(0.4):
+            while self._draw_boolean(0.4):
                 history += self._generate_event(mode, machine)
-            if self._has_operator and self._draw(0.3):
+            if self._has_operator and self._draw_boolean(0.3):
                 name = self._choose_recent_name() if mode == "transmissao" else self._random.choice(_RETORNO_NAMES)
                 history.append(self._generate_command("resolver", machine, name=name, result=self._choose_result()))
         return history
 
-    def _draw(self, probability):
+    def _draw_boolean(self, probability):
         return self._random.random() < probability
 
     def _choose_weighted(self, *options):
@@ -133,7 +133,7 @@ class _HistoryGenerator:
         self._content_count += 1
         content = self._choose_weighted(
             (24, lambda: f"remessa {self._content_count}"),
-            (5 * bool(self._remessa_contents), lambda: self._random.choice(self._remessa_contents[-2:])),
+            (5 if self._remessa_contents else 0, lambda: self._random.choice(self._remessa_contents[-2:])),
             (1, lambda: ""),
         )
         self._remessa_names.append(name)
@@ -144,7 +144,7 @@ class _HistoryGenerator:
         self._content_count += 1
         content = self._choose_weighted(
             (14, lambda: b"\xff%d retorno" % self._content_count),
-            (6 * bool(self._retorno_contents), lambda: self._random.choice(self._retorno_contents)),
+            (6 if self._retorno_contents else 0, lambda: self._random.choice(self._retorno_contents)),
             (1, lambda: b""),
         )
         self._retorno_contents.append(content)
@@ -155,9 +155,9 @@ class _HistoryGenerator:
     def _generate_command(self, mode, machine, *, is_nested=False, **arguments):
         operation_counts = _OPERATION_COUNTS.get(mode, _DECISION_OPERATION_COUNTS)
         faults, triggers = [], []
-        while self._draw(self._fault_rate / (1 + 2 * len(faults) + is_nested)):
+        while self._draw_boolean(self._fault_rate / ((2 if is_nested else 1) + 2 * len(faults))):
             faults.append(self._generate_fault(operation_counts))
-        while not is_nested and self._draw(self._trigger_rate / (1 + 2 * len(triggers))):
+        while not is_nested and self._draw_boolean(self._trigger_rate / (1 + 2 * len(triggers))):
             resource = self._random.choice(list(operation_counts))
             index = self._random.randrange(operation_counts[resource] * self._random.choice([1, 2, 2, 4]))
             triggers.append(Trigger(resource, index, tuple(self._generate_concurrent_steps(mode, machine))))
@@ -168,7 +168,7 @@ class _HistoryGenerator:
             faults=tuple(faults),
             triggers=tuple(triggers),
             seed=self._random.randrange(1000),
-            is_interleaved=is_nested and self._draw(0.5),
+            is_interleaved=is_nested and self._draw_boolean(0.5),
             **arguments,
         )
 
@@ -182,14 +182,14 @@ class _HistoryGenerator:
         if fault_type in (FaultType.LOST_REPLY, FaultType.LATE_REQUEST, FaultType.TRUNCATED_DOWNLOAD):
             limit = max(1, limit // 3)
         count = self._random.choice([1, 1, 2, 4, 1000])
-        if self._draw(0.2):
+        if self._draw_boolean(0.2):
             return Fault(fault_type, None, self._random.randrange(4 * limit), count)
         return Fault(fault_type, resource, self._random.randrange(limit), count)
 
     def _generate_scenarios(self):
         """More than one scenario makes the fault intermittent."""
         healthy = ClientScenario(overwrites_inbound=self._overwrites_inbound)
-        if not self._draw(self._client_fault_rate):
+        if not self._draw_boolean(self._client_fault_rate):
             return (healthy,)
         faulty = self._generate_scenario()
         return self._random.choice([(faulty,)] * 4 + [(healthy, faulty), (faulty, healthy)])
@@ -215,7 +215,7 @@ class _HistoryGenerator:
             (0.15, {"writes_result_file": False}),
             (0.1, {"timestamp_digits": 14}),
         ):
-            if self._draw(probability):
+            if self._draw_boolean(probability):
                 fields |= optional_fields
         return ClientScenario(**fields, overwrites_inbound=self._overwrites_inbound)
 
@@ -238,24 +238,33 @@ class _HistoryGenerator:
         choose, is_outbound = self._random.choice, mode == "transmissao"
         manual_scenario = self._generate_scenarios()[0]
         return self._choose_weighted(
-            (10 * self._has_operator, lambda: [self._generate_decision(choose([machine, self._choose_machine()]))]),
-            (6 * self._has_state_loss, lambda: self._generate_state_loss(machine)),
-            (3 * self._has_state_loss, lambda: [steps.TakeSnapshot(machine)]),
-            (4 * self._has_clock_changes, lambda: [steps.AdvanceTime(choose([5, 180, 180, 25 * 60, 25 * 60]))]),
-            (self._has_clock_changes, lambda: [steps.AdvanceToMidnight()]),
-            (self._has_clock_changes, lambda: [steps.SetClockBack(choose([2, 60]), machine)]),
+            (
+                10 if self._has_operator else 0,
+                lambda: [self._generate_decision(choose([machine, self._choose_machine()]))],
+            ),
+            (6 if self._has_state_loss else 0, lambda: self._generate_state_loss(machine)),
+            (3 if self._has_state_loss else 0, lambda: [steps.TakeSnapshot(machine)]),
+            (4 if self._has_clock_changes else 0, lambda: [steps.AdvanceTime(choose([5, 180, 180, 25 * 60, 25 * 60]))]),
+            (1 if self._has_clock_changes else 0, lambda: [steps.AdvanceToMidnight()]),
+            (1 if self._has_clock_changes else 0, lambda: [steps.SetClockBack(choose([2, 60]), machine)]),
             (2 if is_outbound else 5, lambda: [steps.RunClientManually(machine, manual_scenario)]),
             (1, lambda: [self._generate_command("ensaio", machine)]),
             (1, lambda: [steps.CompleteLateRequests()]),
             (1, lambda: [steps.ReplaceLog(choose(list(LogReplacement)), machine)]),
-            (is_outbound, lambda: [steps.AddOutboundFile(machine)]),
-            (is_outbound, lambda: [steps.DeleteQueuedObject(self._choose_recent_name())]),
-            (is_outbound, lambda: [steps.QueueRemessa(self._choose_recent_name(), choose(self._remessa_contents))]),
-            (is_outbound, lambda: [steps.CorruptInput(self._choose_recent_name(), self._draw(0.5), machine)]),
-            (4 * (not is_outbound), lambda: [steps.AddInboundFile(*self._generate_retorno(), machine)]),
-            (not is_outbound, lambda: [steps.PurgeRetorno(choose(self._retorno_contents))]),
+            (1 if is_outbound else 0, lambda: [steps.AddOutboundFile(machine)]),
+            (1 if is_outbound else 0, lambda: [steps.DeleteQueuedObject(self._choose_recent_name())]),
             (
-                not is_outbound,
+                1 if is_outbound else 0,
+                lambda: [steps.QueueRemessa(self._choose_recent_name(), choose(self._remessa_contents))],
+            ),
+            (
+                1 if is_outbound else 0,
+                lambda: [steps.CorruptInput(self._choose_recent_name(), self._draw_boolean(0.5), machine)],
+            ),
+            (0 if is_outbound else 4, lambda: [steps.AddInboundFile(*self._generate_retorno(), machine)]),
+            (0 if is_outbound else 1, lambda: [steps.PurgeRetorno(choose(self._retorno_contents))]),
+            (
+                0 if is_outbound else 1,
                 lambda: [steps.RunClientManually(machine), steps.TruncateInboundFile(choose(_RETORNO_NAMES), machine)],
             ),
         )
@@ -285,13 +294,13 @@ class _HistoryGenerator:
             return self._generate_decision(choose([machine, self._choose_machine()]), is_nested=True)
 
         return self._choose_weighted(
-            (8 * has_second_machine, lambda: [generate_cycle(other_machine)]),
-            (2 * has_second_machine, lambda: [steps.AdvanceTime(180), generate_cycle(other_machine)]),
+            (8 if has_second_machine else 0, lambda: [generate_cycle(other_machine)]),
+            (2 if has_second_machine else 0, lambda: [steps.AdvanceTime(180), generate_cycle(other_machine)]),
             (1, lambda: [generate_cycle(machine)]),
-            (8 * self._has_operator, lambda: [generate_decision()]),
-            (4 * self._has_state_loss, lambda: [steps.TakeSnapshot(machine)]),
+            (8 if self._has_operator else 0, lambda: [generate_decision()]),
+            (4 if self._has_state_loss else 0, lambda: [steps.TakeSnapshot(machine)]),
             (
-                4 * self._has_state_loss,
+                4 if self._has_state_loss else 0,
                 lambda: [
                     steps.TakeSnapshot(machine),
                     steps.CloneMachine(machine, other_machine),
@@ -299,7 +308,10 @@ class _HistoryGenerator:
                 ],
             ),
             (3, lambda: [steps.RunClientManually(machine, manual_scenario)]),
-            (self._has_clock_changes, lambda: [steps.SetClockBack(choose([2, 60]), machine)]),
-            (2 * is_outbound, lambda: [steps.QueueRemessa(self._choose_recent_name(), f"other {self._content_count}")]),
-            (is_outbound, lambda: [steps.DeleteQueuedObject(self._choose_recent_name())]),
+            (1 if self._has_clock_changes else 0, lambda: [steps.SetClockBack(choose([2, 60]), machine)]),
+            (
+                2 if is_outbound else 0,
+                lambda: [steps.QueueRemessa(self._choose_recent_name(), f"other {self._content_count}")],
+            ),
+            (1 if is_outbound else 0, lambda: [steps.DeleteQueuedObject(self._choose_recent_name())]),
         )

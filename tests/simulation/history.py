@@ -7,8 +7,8 @@ from tests.simulation import checks
 from tests.simulation.checks import decisions
 from tests.simulation.environment import SimulationEnvironment
 from tests.simulation.machine import list_file_names
-from tests.simulation.oracle import CYCLE_MODES, Exemption
-from tests.simulation.steps import AdvanceTime, RunAgent, RunClientManually
+from tests.simulation.oracle import CYCLE_MODES
+from tests.simulation.steps import AdvanceTime, RepairInput, RunAgent, RunClientManually
 
 MAX_RECOVERY_ROUNDS = 12
 # Longer than the task's time limit, after which another machine's claim can be decided.
@@ -28,7 +28,14 @@ def run_history(configuration, steps, *, on_end=None):
         try:
             for step in steps:
                 _apply_step(environment, step)
-            _recover(environment)
+            _run_until_idle(environment)
+            if corrupt_names := environment.list_corrupt_names():
+                # The other remessas must finish before the repair, and these after it.
+                _run_checks(environment, checks.ISOLATION_CHECKS)
+                for name in corrupt_names:
+                    RepairInput(name).apply(environment)
+                _run_until_idle(environment)
+            _run_final_commands(environment)
             _run_checks(environment, checks.LIVENESS_CHECKS)
         finally:
             if on_end:
@@ -51,7 +58,7 @@ def _run_checks(environment, check_functions):
             raise ViolationError(check.__name__, error) from error
 
 
-def _recover(environment):
+def _run_until_idle(environment):
     """Stop the faults, and run the cycles, with an operator's help, until a round has nothing to do."""
     environment.get_machine(0)
     for round_index in range(MAX_RECOVERY_ROUNDS):
@@ -63,12 +70,19 @@ def _recover(environment):
         is_idle = len(environment.oracle.bucket_writes) == write_count and not any(was_blocked)
         if is_idle and not _list_unfinished_names(environment):
             break
+
+
+def _run_final_commands(environment):
     for index, machine in environment.machines.items():
-        # Whatever the agent left in SAÍDA reaches the bank sooner or later.
+        # Whatever the agent left in SAÍDA is sent by the next manual run.
         if machine.list_outbound_names():
             _apply_step(environment, RunClientManually(index))
+    # These modes change nothing, so the safety checks need not run after each.
+    for index, machine in environment.machines.items():
+        for name in environment.oracle.queued_versions:
+            RunAgent("conferir", index, name).apply(environment)
         if any(process.recorded_incidents for process in machine.ledger_history):
-            _apply_step(environment, RunAgent("situacao", index))
+            RunAgent("situacao", index).apply(environment)
 
 
 def _recover_machine(environment, index):
@@ -92,8 +106,8 @@ def _recover_machine(environment, index):
 
 
 def _list_unfinished_names(environment):
-    names = environment.list_queued_names()
-    return [name for name in names if not environment.oracle.is_exempt(name, Exemption.CORRUPT_INPUT)]
+    corrupt_names = environment.list_corrupt_names()
+    return [name for name in environment.list_queued_names() if name not in corrupt_names]
 
 
 def find_violation(configuration, steps, *, on_end=None):
@@ -130,7 +144,8 @@ def _list_simplifications(value):
         for field in dataclasses.fields(value):
             current = getattr(value, field.name)
             has_default = field.default not in (dataclasses.MISSING, current) and field.name not in ("name", "result")
-            for simpler in [*[field.default] * has_default, *_list_simplifications(current)]:
+            simpler_values = [field.default] if has_default else []
+            for simpler in [*simpler_values, *_list_simplifications(current)]:
                 if simpler != () or field.name != "scenarios":
                     yield dataclasses.replace(value, **{field.name: simpler})
 
@@ -145,7 +160,8 @@ def _format_value(value):
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}"
     if isinstance(value, tuple):
-        return f"({', '.join(map(_format_value, value))}{',' * (len(value) == 1)})"
+        items = ", ".join(map(_format_value, value))
+        return f"({items},)" if len(value) == 1 else f"({items})"
     if not dataclasses.is_dataclass(value):
         return repr(value)
     arguments = [

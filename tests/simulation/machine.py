@@ -17,8 +17,11 @@ from typing import NamedTuple
 from stcp_encenado.sandbox.installation import Installation
 from tests.simulation.disk import Disk
 from tests.simulation.faults import FaultType, Resource
+from tests.simulation.oracle import Incident
 
 TIME_ZONE = timezone(timedelta(hours=-3))
+# Makes a record invalid JSON, and keeps its previous bytes for the repair, also in a snapshot.
+_CORRUPTION_PREFIX = b"corrupt:"
 _RECORD_NAME = re.compile(r"[0-9a-f]{64}\.")
 
 
@@ -37,7 +40,9 @@ class Machine(Installation):
         self.create_directories()
         self.host_name = root_directory.name
         self._get_true_time, self._file_counter = get_time, itertools.count()
-        self.clock_offset = timedelta()
+        self._clock_offset = timedelta()
+        # The latest time that the clock showed before it was set back.
+        self._clock_peak = None
         self.classify_path = functools.cache(self._classify_path)
         self.disk = Disk(
             classify_path=self.classify_path,
@@ -58,7 +63,15 @@ class Machine(Installation):
         self.has_outdated_checkpoint = self.is_client_running = False
 
     def get_time(self):
-        return (self._get_true_time() + self.clock_offset).astimezone(TIME_ZONE)
+        return (self._get_true_time() + self._clock_offset).astimezone(TIME_ZONE)
+
+    def set_clock_back(self, duration):
+        self._clock_peak = max(self.get_time(), self._clock_peak or self.get_time())
+        self._clock_offset -= duration
+
+    def is_time_repeated(self, local_time):
+        """Whether the clock had already passed `local_time` when it was set back."""
+        return self._clock_peak is not None and local_time <= self._clock_peak
 
     def set_modification_time(self, path):
         """Real modification times would make a history differ between two runs."""
@@ -67,6 +80,27 @@ class Machine(Installation):
 
     def get_record_path(self, name):
         return self.ledger_directory / f"{hashlib.sha256(name.encode()).hexdigest()}.json"
+
+    def has_corrupt_record(self, name):
+        path = self.get_record_path(name)
+        return path.exists() and path.read_bytes().startswith(_CORRUPTION_PREFIX)
+
+    def corrupt_record(self, name):
+        if not self.has_corrupt_record(name):
+            self.ledger_directory.mkdir(exist_ok=True)
+            path = self.get_record_path(name)
+            path.write_bytes(_CORRUPTION_PREFIX + (path.read_bytes() if path.exists() else b""))
+
+    def repair_record(self, name):
+        if self.has_corrupt_record(name):
+            path = self.get_record_path(name)
+            if data := path.read_bytes().removeprefix(_CORRUPTION_PREFIX):
+                path.write_bytes(data)
+            else:
+                path.unlink()
+
+    def list_backed_up_names(self):
+        return [entry.rpartition(".")[0] for entry in list_file_names(self.backup_directory)]
 
     def list_outbound_names(self):
         return list_file_names(self.outbound_directory)
@@ -80,14 +114,16 @@ class Machine(Installation):
         for directory in (self.ledger_directory, self.ledger_directory / "pendentes"):
             for path in directory.glob("?" * 64 + ".json"):
                 with contextlib.suppress(ValueError):
-                    if (record := json.loads(path.read_bytes())).get("estado") != "done":
+                    record = json.loads(path.read_bytes().removeprefix(_CORRUPTION_PREFIX))
+                    if record.get("estado") != "done":
                         names.add(record["arquivo"])
         return names
 
     def list_recorded_incidents(self):
         directory = self.ledger_directory / "ocorrencias"
         paths = [directory / name for name in list_file_names(directory) if name.endswith(".json")]
-        return [(record["tipo"], record["arquivo"]) for record in (json.loads(path.read_bytes()) for path in paths)]
+        records = (json.loads(path.read_bytes()) for path in paths)
+        return [Incident(record["tipo"], record["arquivo"], record.get("instancia", "")) for record in records]
 
     def has_checkpoint(self):
         return (self.ledger_directory / "marcador.json").exists()

@@ -19,7 +19,14 @@ MUTATIONS = [
         "a file is not withdrawn", "refuse_remessa", "spool/outbound.py", "files.rename_file(source, target)", "pass"
     ),
     Mutation(
-        "leftovers stay in SAÍDA",
+        "a failed withdrawal counts as done",
+        "fail_withdrawal",
+        "cycle/outbound/sender.py",
+        "dict.fromkeys(names, SpoolState.UNKNOWN)",
+        "dict.fromkeys(names, SpoolState.WITHDRAWN)",
+    ),
+    Mutation(
+        "stale files stay in SAÍDA",
         "kill_during_send",
         "cycle/recovery.py",
         "if self.remessas.has_record(name):",
@@ -76,11 +83,18 @@ MUTATIONS = [
         "pass",
     ),
     Mutation(
-        "claim rule 3: an unused token outweighs an envelope",
+        "claim rule 3: an unused token overrides an envelope",
         "review_unused_claim_elsewhere",
         "cycle/outbound/candidate.py",
         " and not claim.envelope else claim",
         " else claim",
+    ),
+    Mutation(
+        "claim rule 3: a file that is no longer staged is abandoned",
+        "fail_sync_after_deposit",
+        "cycle/outbound/sender.py",
+        "if self.spool.is_staged(name):",
+        "if True:",
     ),
     Mutation(
         "claim rule 4: a clone records the token as unused",
@@ -244,11 +258,18 @@ MUTATIONS = [
         "",
     ),
     Mutation(
-        "a release never lapses",
+        "a release never expires",
         "age_remessa",
         "cycle/outbound/holds.py",
         " and now - release.timestamp <= policy.release_lifetime",
         "",
+    ),
+    Mutation(
+        "a paused cycle deletes a hold's incident",
+        "pause_with_held_remessa",
+        "cycle/outbound/holds.py",
+        ".get(incident.name, incident.key)",
+        ".get(incident.name)",
     ),
     Mutation(
         "the pause is ignored",
@@ -265,7 +286,7 @@ MUTATIONS = [
         "return vars(self).setdefault('cached', files.stat_or_none(self._path) is not None)",
     ),
     Mutation(
-        "a cancellation that loses the claim goes on",
+        "a cancellation that loses the claim continues",
         "send_during_cancellation",
         "commands/cancellation.py",
         "                if not self.loader.load_history(name, candidate.queued).claim:\n                    raise",
@@ -285,7 +306,28 @@ MUTATIONS = [
         "[*traces.backup, *traces.outbound]",
         "[]",
     ),
+    Mutation(
+        "conferir takes the first answer",
+        "correct_answer",
+        "commands/inspection/inspector.py",
+        "for entry in reversed(timeline))",
+        "for entry in timeline)",
+    ),
     # Incidents
+    Mutation(
+        "a second duplicate opens no incident",
+        "queue_name_three_times",
+        "cycle/outbound/mover.py",
+        'key if is_duplicate else ""',
+        '""',
+    ),
+    Mutation(
+        "a second missing retorno opens no incident",
+        "overwrite_retornos_manually",
+        "cycle/inbound/missing.py",
+        "(line.file_name, line.stamp)",
+        '(line.file_name, "")',
+    ),
     Mutation(
         "the heartbeat ignores incidents",
         "refuse_remessa",
@@ -310,14 +352,14 @@ MUTATIONS = [
     # Reception
     Mutation(
         "the archive is overwritten",
-        "receive_namesake",
+        "receive_same_name_twice",
         "spool/inbound.py",
         "if not files.stat_or_none(target):",
         "if not files.delete_file(target):",
     ),
     Mutation(
         "ENTRADA is not emptied before the run",
-        "receive_namesake",
+        "receive_same_name_twice",
         "cycle/inbound/collector.py",
         "self._move_files(moves, inbound)",
         "self._move_files(moves if run else [], inbound)",

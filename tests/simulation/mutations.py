@@ -73,7 +73,8 @@ def main():
         detections = executor.map(find_detection, mutations, itertools.repeat(options.seeds))
         for mutation, detection in zip(mutations, detections, strict=True):
             print(f"{mutation.title}: {f'detected by {detection}' if detection else 'NOT DETECTED'}", flush=True)
-            detected_count += bool(detection)
+            if detection:
+                detected_count += 1
     print(f"{detected_count} of {len(mutations)} mutations detected")
     sys.exit(0 if detected_count == len(mutations) else 1)
 

@@ -7,6 +7,7 @@ import collections
 import enum
 import itertools
 import math
+from collections.abc import Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -27,6 +28,14 @@ class QueuedVersion(NamedTuple):
     data: bytes
     queued_at: datetime
     sequence: int
+
+
+class Incident(NamedTuple):
+    """`occurrence` distinguishes incidents of one kind and name."""
+
+    kind: str
+    name: str
+    occurrence: str
 
 
 class Deposit(NamedTuple):
@@ -84,17 +93,16 @@ class Arrival:
 class Exemption(enum.Enum):
     """The limits of the guarantees. Each applies to one remessa's name or to one arrival."""
 
-    CORRUPT_INPUT = "its ledger record is unreadable, or its object is forbidden"
-    OBJECT_CHANGED = "someone replaced or deleted its queued object"
+    OBJECT_CHANGED = "someone deleted its queued object, or replaced it with other bytes"
     STATE_LOST = "it was in progress on a ledger that was then lost or restored"
     CLONED = "a clone had it too"
     FILE_DESTROYED = "the client overwrote it before the agent could move it aside"
-    NAMESAKE_DELETED = "someone deleted the object of a namesake between its upload and the retry"
-    CLOCK_BEHIND = "its machine's clock was set back before its envelope was published"
+    SAME_NAME_DELETED = "someone deleted an object of the same name between its upload and the retry"
+    CLOCK_BEHIND = "a cycle handled it while the clock, after being set back, was repeating earlier times"
     NEW_LOG_WITH_CLOCK_BEHIND = "a manual run logged it in a new log file, while the clock was set back"
     OUTDATED_CHECKPOINT = "it arrived after a restore of the ledger, before any reception had advanced the checkpoint"
-    OVERWROTE_DURING_CYCLE = "a manual run put it over a namesake that a running cycle was collecting"
-    MACHINE_LOST = "it was on a machine that died before finishing it"
+    OVERWROTE_DURING_CYCLE = "a manual run put it over a file of the same name that a running cycle was collecting"
+    MACHINE_LOST = "its machine was replaced before finishing it"
     LOG_LINE_LOST = "its log line was destroyed before the agent had recorded it"
     LOG_UNREADABLE = "the log was unreadable in a cycle that handled it, or the previous file of its name"
     NO_CHECKPOINT = "it was in ENTRADA before any checkpoint existed"
@@ -116,7 +124,9 @@ class Process:
     exit_code: int | None = None
     events: list = field(default_factory=list)
     heartbeats: list = field(default_factory=list)
-    # The kind and name of each incident record on disk when it ended.
+    # The remessas whose object was forbidden, or whose record on its machine was corrupt, when it started.
+    corrupt_names: Set = frozenset()
+    # The `Incident` of each open record on disk when it ended.
     recorded_incidents: list = field(default_factory=list)
     client_runs: list = field(default_factory=list)
     bucket_writes: list = field(default_factory=list)
@@ -134,6 +144,9 @@ class Process:
         """The remessas whose ledger record or claim it wrote."""
         claim_keys = (write.key for write in self.bucket_writes if write.key.startswith(CLAIM_PREFIX))
         return {*self.intent_sequences, *(key.removeprefix(CLAIM_PREFIX).removesuffix(".json") for key in claim_keys)}
+
+    def list_held_names(self):
+        return [incident.name for incident in self.recorded_incidents if incident.kind == "suspensao"]
 
     @property
     def is_suspended(self):
@@ -157,7 +170,8 @@ class Process:
         return self.has_manual_run or any(run.scenario.affects_remessas() for run in self.client_runs)
 
     @property
-    def is_undisturbed(self):
+    def is_clean_run(self):
+        """Whether it had no injected fault and no concurrent step."""
         return not self.faults.injected_types and not self.was_interleaved
 
     @property
@@ -178,14 +192,16 @@ class Oracle:
         self.exempt_names = {exemption: set() for exemption in Exemption}
         # Remessas that a fault reached between their intent and their outcome: guarantee 7 does not cover them.
         self.faulted_names = set()
-        # The same for bucket faults alone, from which the ledger that met them must recover.
+        # The same for bucket faults alone, from which the same ledger must recover.
         self.bucket_faulted_names = set()
+        # Remessas whose object or record was ever corrupted. `list_corrupt_names` has those that still are.
+        self.corrupted_names = set()
         # Remessas that the Go agent put in SAÍDA, with no claim.
         self.legacy_names = set()
         # Remessas and retornos on disk that the agent overwrote or deleted, leaving no copy on that machine.
         self.destroyed_paths = []
 
-    def next_sequence(self):
+    def generate_sequence(self):
         return next(self._sequence_counter)
 
     def is_exempt(self, name, *exemptions):
@@ -194,7 +210,7 @@ class Oracle:
     def was_faulted(self, name):
         return name in self.faulted_names or (name in self.bucket_faulted_names and len(self.ledger_histories) > 1)
 
-    def list_paying_runs(self, name):
+    def list_delivering_runs(self, name):
         return [run for run in self.client_runs if name in run.delivered_names]
 
     def list_deposits(self, name):

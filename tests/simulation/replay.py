@@ -25,6 +25,8 @@ def _print_trace(environment):
         events = "".join(
             f"\n      {event.severity} {event.subject}: {_shorten_text(environment, event.text)}"
             for event in process.events
+            # The timeline of `conferir` has real modification times, which differ between two runs.
+            if "fonte" not in event.data
         )
         entries.append((process.start_sequence, f"{label}: start"))
         entries.append((process.end_sequence, f"{label}: exit code {process.exit_code}, faults {faults}{events}"))

@@ -86,7 +86,7 @@ class S3Server:
             self.complete_late_requests(due_by=self._request_count)
 
     def complete_late_requests(self, due_by=float("inf")):
-        """A late request's conditions are evaluated when it arrives, and its reply goes nowhere."""
+        """A late request's conditions are evaluated when it arrives, and its reply is discarded."""
         for request in [request for request in self._late_requests if request[0] <= due_by]:
             self._late_requests.remove(request)
             with contextlib.suppress(ClientError):

@@ -85,11 +85,13 @@ class QueueRemessa(Step):
         environment.advance_time(timedelta(seconds=1))
         if self.name in oracle.queued_versions and environment.s3.dialect is not Dialect.AWS:
             environment.s3.complete_late_requests()
-        if key in environment.s3.objects:
+        if (previous := environment.s3.objects.get(key)) and previous.data != self.content.encode():
             oracle.exempt_names[Exemption.OBJECT_CHANGED].add(self.name)
         environment.s3.store_object(key, self.content.encode())
         stored = environment.s3.objects[key]
-        oracle.queued_versions[self.name].append(QueuedVersion(stored.data, stored.modified_at, oracle.next_sequence()))
+        oracle.queued_versions[self.name].append(
+            QueuedVersion(stored.data, stored.modified_at, oracle.generate_sequence())
+        )
 
     def apply_during(self, environment, process):
         # A server that ignores a condition on copy or delete cannot protect a move from a concurrent writer.
@@ -108,20 +110,30 @@ class DeleteQueuedObject(Step):
 
 @dataclass(frozen=True)
 class CorruptInput(Step):
-    """Make one remessa permanently impossible to process: forbid its object, or corrupt its ledger record."""
+    """Forbid a remessa's object, or corrupt its ledger record, until `RepairInput`."""
 
     name: str
     is_in_bucket: bool
     machine: int = 0
 
     def apply(self, environment):
-        environment.oracle.exempt_names[Exemption.CORRUPT_INPUT].add(self.name)
+        environment.oracle.corrupted_names.add(self.name)
         if self.is_in_bucket:
             environment.s3.forbidden_keys.add(f"saida/{self.name}")
         else:
-            machine = environment.get_machine(self.machine)
-            machine.ledger_directory.mkdir(exist_ok=True)
-            machine.get_record_path(self.name).write_bytes(b"{")
+            environment.get_machine(self.machine).corrupt_record(self.name)
+
+
+@dataclass(frozen=True)
+class RepairInput(Step):
+    """Undo `CorruptInput`, in the bucket and on every machine."""
+
+    name: str
+
+    def apply(self, environment):
+        environment.s3.forbidden_keys.discard(f"saida/{self.name}")
+        for machine in environment.machines.values():
+            machine.repair_record(self.name)
 
 
 @dataclass(frozen=True)
@@ -138,16 +150,16 @@ class PurgeRetorno(Step):
 
     def apply(self, environment):
         oracle, objects = environment.oracle, environment.s3.objects
-        holders = [*environment.machines.values(), *environment.snapshots.values()]
-        if any(arrival.data == self.content for holder in holders for arrival in holder.pending_arrivals):
+        states = [*environment.machines.values(), *environment.snapshots.values()]
+        if any(arrival.data == self.content for state in states for arrival in state.pending_arrivals):
             return
         environment.s3.complete_late_requests()
         keys = {key for key, data in environment.s3.get_contents("retorno/").items() if data == self.content}
         envelopes = environment.s3.get_contents("status/recepcao-")
         keys |= {key for key, data in envelopes.items() if json.loads(data)["recepcao"]["chave"] in keys}
-        for arrival in (arrival for holder in holders for arrival in holder.pending_arrivals):
+        for arrival in (arrival for state in states for arrival in state.pending_arrivals):
             if any(key.startswith(f"retorno/{arrival.name}") for key in keys):
-                arrival.exemptions.add(Exemption.NAMESAKE_DELETED)
+                arrival.exemptions.add(Exemption.SAME_NAME_DELETED)
         for key in keys:
             del objects[key]
         oracle.arrivals = [arrival for arrival in oracle.arrivals if arrival.data != self.content]
@@ -228,7 +240,7 @@ class AddOutboundFile(Step):
     machine: int = 0
 
     def apply(self, environment):
-        (environment.get_machine(self.machine).outbound_directory / "INTRUSO.REM").write_bytes(b"intruder")
+        (environment.get_machine(self.machine).outbound_directory / "INTRUSO.REM").write_bytes(b"foreign file")
 
 
 @dataclass(frozen=True)
@@ -275,7 +287,7 @@ class SetClockBack(Step):
     machine: int = 0
 
     def apply(self, environment):
-        environment.get_machine(self.machine).clock_offset -= timedelta(minutes=self.minutes)
+        environment.get_machine(self.machine).set_clock_back(timedelta(minutes=self.minutes))
         environment.advance_time(timedelta())
 
 
@@ -288,14 +300,14 @@ class TakeSnapshot(Step):
 
     def apply(self, environment):
         machine = environment.get_machine(self.machine)
-        environment.snapshots[self.machine] = machine.take_snapshot(environment.oracle.next_sequence())
+        environment.snapshots[self.machine] = machine.take_snapshot(environment.oracle.generate_sequence())
         for process in machine.list_running_processes():
             environment.oracle.faulted_names |= process.list_started_names()
 
 
 @dataclass(frozen=True)
 class CloneMachine(Step):
-    """Start the last snapshot of `source` in place of `target`. If they differ, the original keeps running."""
+    """Replace `target` with the last snapshot of `source`. If they differ, the original keeps running."""
 
     source: int = 0
     target: int = 1

@@ -1,6 +1,6 @@
 """The invariants. They know nothing about particular histories, and use none of the agent's code."""
 
-from tests.simulation.checks import bucket, circuit_breaker, decisions, incidents, remessas, retornos
+from tests.simulation.checks import bucket, circuit_breaker, decisions, incidents, inspection, remessas, retornos
 
 # These hold after every step.
 SAFETY_CHECKS = (
@@ -12,17 +12,22 @@ SAFETY_CHECKS = (
     bucket.check_claim_protocol,
     circuit_breaker.check_circuit_breaker,
     decisions.check_holds,
+    decisions.check_hold_incidents,
     decisions.check_pause,
     decisions.check_cancellations,
     decisions.check_resolutions,
     incidents.check_heartbeat,
 )
+# These hold once the cycles are idle, while a corrupt input still waits for its repair.
+ISOLATION_CHECKS = (remessas.check_remessas_finished, remessas.check_valid_remessas_sent)
 # These hold once the faults have stopped and the cycles have nothing left to do.
 LIVENESS_CHECKS = (
+    incidents.check_no_unexpected_errors,
     remessas.check_remessas_finished,
     remessas.check_valid_remessas_sent,
     retornos.check_retornos_stored,
     retornos.check_provenance,
-    retornos.check_backend_verdict,
+    retornos.check_backend_correlation,
     incidents.check_incidents_reported,
+    inspection.check_conclusions,
 )

@@ -32,12 +32,21 @@ def is_cancellation(envelope):
 
 
 def is_valid_remessa(environment, name):
-    """Whether admission must accept it. Names that differ by case or by a BACKUP timestamp are traces of each other."""
-    versions = environment.oracle.queued_versions
-    has_namesake = any(other != name and _normalize_name(other) == _normalize_name(name) for other in versions)
+    """Whether admission must accept it."""
+    oracle = environment.oracle
     matches_pattern = "/" not in name and re.fullmatch(environment.configuration.name_pattern, name)
-    return bool(matches_pattern and versions[name][0].data and not has_namesake)
+    return bool(matches_pattern and oracle.queued_versions[name][0].data and not follows_similar_name(oracle, name))
+
+
+def follows_similar_name(oracle, name):
+    """Whether a name that differs only by case or by a BACKUP timestamp entered SAÍDA first, and left a trace."""
+    similar_names = (item.name for item in oracle.deposits if _normalize_name(item.name) == _normalize_name(name))
+    return next(similar_names, name) != name
+
+
+def strip_timestamp(name):
+    return re.sub(r"\.\d{14}$", "", name)
 
 
 def _normalize_name(name):
-    return re.sub(r"\.\d{14}$", "", name.lower())
+    return strip_timestamp(name).lower()

@@ -20,7 +20,7 @@ def _check_runs(runs, oracle):
                 is_blocked, unconfirmed_run_count = False, 0
         else:
             assert not is_blocked, "the client ran again after an identity error"
-        assert process is not ended_cycle, "the cycle went on after a failed send run"
+        assert process is not ended_cycle, "the cycle continued after a failed send run"
         if run.requested_names:
             assert not needs_probe, f"{run.requested_names} entered SAÍDA after a failed run, with no probe"
             assert unconfirmed_run_count < MAX_UNCONFIRMED_RUNS, (
@@ -34,4 +34,7 @@ def _check_runs(runs, oracle):
         needs_probe = bool(has_failed and run.requested_names) or (needs_probe and bool(has_failed))
         is_blocked |= bool(has_failed) and run.failure is RunFailure.IDENTITY and is_recorded
         ended_cycle = process if has_failed and run.requested_names else None
-        unconfirmed_run_count = 0 if was_sent else unconfirmed_run_count + bool(run.requested_names and is_recorded)
+        if was_sent:
+            unconfirmed_run_count = 0
+        elif run.requested_names and is_recorded:
+            unconfirmed_run_count += 1

@@ -6,6 +6,7 @@ from datetime import timedelta
 from tests.simulation.checks import backend
 from tests.simulation.faults import Resource
 from tests.simulation.oracle import Exemption
+from tests.simulation.s3 import CLAIM_PREFIX
 
 MAX_QUEUE_AGE = timedelta(days=1)
 # The agent's timestamps are truncated to seconds.
@@ -30,6 +31,33 @@ def check_holds(environment):
                 for release in _list_releases(oracle, deposit)
             )
             assert is_released, f"{first.name} and {second.name} were sent with the same bytes, with no release"
+
+
+def check_hold_incidents(environment):
+    """A hold's incident stays open until an operator decides the remessa, or the remessa leaves the queue."""
+    process = environment.last_process
+    if not process or process.was_interleaved or len(process.ledger_history) < 2:
+        return
+    previous = max(process.ledger_history[:-1], key=lambda item: item.end_sequence)
+    for name in previous.list_held_names():
+        if name not in process.list_held_names() and name in environment.list_queued_names():
+            assert _may_hold_have_ended(environment, process, name), (
+                f"{name} lost its hold's incident, with no decision"
+            )
+
+
+def _may_hold_have_ended(environment, process, name):
+    history = process.ledger_history
+    held_since = min(item.start_sequence for item in history if name in item.list_held_names())
+    is_decided = any(
+        item.mode in ("liberar", "cancelar") and item.command.name == name and item.may_have_applied for item in history
+    )
+    has_claim = f"{CLAIM_PREFIX}{name}.json" in environment.s3.objects
+    # Known defect: each cycle computes the holds again, so a new upload or an earlier clock can end one.
+    is_recomputed = environment.oracle.queued_versions[name][-1].sequence > held_since or (
+        process.machine.is_time_repeated(process.earliest_time)
+    )
+    return is_decided or has_claim or is_recomputed
 
 
 def may_be_held(environment, machine, name):
@@ -58,7 +86,7 @@ def _has_failed_by(environment, name, version, margin=timedelta()):
 
 
 def _list_releases(oracle, deposit):
-    """The releases in the sender's ledger that were given for these bytes and had not lapsed."""
+    """The releases in the sender's ledger that were given for these bytes and had not expired."""
     first_version = next(item for item in oracle.queued_versions[deposit.name] if item.data == deposit.data)
     return [
         process
@@ -84,7 +112,7 @@ def check_pause(environment):
             process, process.start_sequence, process.end_sequence
         ):
             assert not process.client_runs, "a paused cycle ran the client"
-            assert process.exit_code != 0 or not process.is_undisturbed, "a paused cycle exited 0"
+            assert process.exit_code != 0 or not process.is_clean_run, "a paused cycle exited 0"
 
 
 def _is_paused_throughout(process, start_sequence, end_sequence):
@@ -113,7 +141,7 @@ def may_be_cancelled(oracle, name):
 
 
 def check_cancellations(environment):
-    """`cancelar` tells the truth, succeeds when nothing is in its way, and leaves its result only in the bucket."""
+    """`cancelar` exits 0 only for an unsent remessa, accepts an unclaimed one, and writes no record or outbox entry."""
     oracle = environment.oracle
     for process in oracle.processes:
         if process.mode != "cancelar":
@@ -126,10 +154,12 @@ def check_cancellations(environment):
             assert not envelope or backend.is_cancellation(envelope) or "/" in name, (
                 f"{name} was cancelled, with {envelope}"
             )
-            assert envelope or "/" in name or not process.is_undisturbed, f"{name} was cancelled, with no envelope"
-        elif process.is_undisturbed:
+            assert envelope or "/" in name or not process.is_clean_run, f"{name} was cancelled, with no envelope"
+        elif process.is_clean_run:
             assert not process.bucket_writes, f"cancelar refused {name}, and wrote to the bucket"
-            assert not _was_cancellable(environment, process), f"cancelar refused {name}, which nothing had touched"
+            assert not _was_cancellable(environment, process), (
+                f"cancelar refused {name}, which had no intent and no claim"
+            )
 
     for name in oracle.queued_versions:
         if (envelope := backend.get_outcome_envelope(environment, name)) and backend.is_cancellation(envelope):
@@ -146,7 +176,8 @@ def _was_cancellable(environment, process):
         and versions[0].sequence < process.start_sequence
         and backend.is_valid_remessa(environment, name)
         and name not in oracle.faulted_names
-        and not oracle.is_exempt(name, Exemption.CORRUPT_INPUT, Exemption.OBJECT_CHANGED)
+        and name not in process.corrupt_names
+        and not oracle.is_exempt(name, Exemption.OBJECT_CHANGED)
         and not any(name in item.list_started_names() for item in earlier_processes)
     )
 

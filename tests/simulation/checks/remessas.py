@@ -29,19 +29,19 @@ def check_outcome_evidence(environment):
     """Guarantee 2: `transmitido` rests on a copy in BACKUP; `falha` means that the file did not and cannot leave."""
     oracle = environment.oracle
     for name in oracle.queued_versions:
-        outcome, paying_runs = backend.get_outcome(environment, name), oracle.list_paying_runs(name)
+        outcome, delivering_runs = backend.get_outcome(environment, name), oracle.list_delivering_runs(name)
         if outcome == "transmitido":
-            assert any(name in run.backed_up_names for run in paying_runs), (
+            assert any(name in run.backed_up_names for run in delivering_runs), (
                 f"{name} is transmitido, with no BACKUP copy"
             )
         elif outcome == "falha":
-            _check_failure(environment, name, paying_runs)
+            _check_failure(environment, name, delivering_runs)
         for envelope in backend.list_duplicate_envelopes(environment, name):
             assert envelope["situacao"] == outcome, f"{name} is {outcome}, and its duplicate is {envelope['situacao']}"
 
 
-def _check_failure(environment, name, paying_runs):
-    for run in paying_runs:
+def _check_failure(environment, name, delivering_runs):
+    for run in delivering_runs:
         # The limit of a manual run, or of a client that ignores its filter, together with a clone.
         is_cloned_copy = name in run.machine.cloned_outbound_names and name not in run.requested_names
         assert is_cloned_copy or _hides_lost_reply(run), f"{name} is falha, and the bank received it"
@@ -59,8 +59,9 @@ def _hides_lost_reply(run):
 def check_remessas_finished(environment):
     """Guarantees 3 and 6: every remessa has one outcome and is in the matching prefix, whatever happens to others."""
     oracle, contents = environment.oracle, environment.s3.get_contents()
+    corrupt_names = environment.list_corrupt_names()
     for name, versions in oracle.queued_versions.items():
-        if oracle.is_exempt(name, Exemption.CORRUPT_INPUT):
+        if name in corrupt_names:
             continue
         outcome, processed_data = backend.get_outcome(environment, name), contents.get(f"processados/{name}")
         sent_data = [deposit.data for deposit in oracle.list_deposits(name)]
@@ -85,8 +86,9 @@ def check_remessas_finished(environment):
 
 def check_valid_remessas_sent(environment):
     """Guarantee 7: a valid remessa that no fault touches is `transmitido`."""
+    corrupt_names = environment.list_corrupt_names()
     for name in environment.oracle.queued_versions:
-        if is_fault_free(environment, name):
+        if name not in corrupt_names and is_fault_free(environment, name):
             outcome = backend.get_outcome(environment, name)
             assert outcome == "transmitido", f"no fault touched {name}, and its outcome is {outcome}"
 
@@ -96,7 +98,7 @@ def is_fault_free(environment, name):
     return (
         backend.is_valid_remessa(environment, name)
         and not oracle.was_faulted(name)
-        and not oracle.is_exempt(name, Exemption.CORRUPT_INPUT, Exemption.OBJECT_CHANGED)
+        and not oracle.is_exempt(name, Exemption.OBJECT_CHANGED)
         and not decisions.may_be_cancelled(oracle, name)
     )
 
@@ -104,7 +106,7 @@ def is_fault_free(environment, name):
 def check_cycle_progress(environment):
     """Guarantee 7, within one cycle: with no fault, it empties SAÍDA, and sends all that it may."""
     process = environment.last_process
-    if not (process and process.mode in CYCLE_MODES and process.is_undisturbed):
+    if not (process and process.mode in CYCLE_MODES and process.is_clean_run):
         return
     history, oracle = process.ledger_history, environment.oracle
     for name in process.machine.list_outbound_names():
@@ -114,8 +116,10 @@ def check_cycle_progress(environment):
     is_breaker_closed = not any(item.has_state_fault or item.has_client_fault for item in history)
     if process.mode == "transmissao" and is_breaker_closed and not decisions.may_be_paused(history):
         for name in environment.list_queued_names():
+            if name in process.corrupt_names:
+                continue
             is_due = is_fault_free(environment, name) and len(oracle.queued_versions[name]) == 1
             is_held = decisions.may_be_held(environment, process.machine, name)
             assert is_held or not is_due, f"{name} is still queued after a cycle with no fault"
-            has_incident = ("suspensao", name) in process.recorded_incidents
+            has_incident = name in process.list_held_names()
             assert has_incident or not is_due, f"{name} is held, with no incident"

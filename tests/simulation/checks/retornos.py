@@ -8,7 +8,7 @@ from tests.simulation.machine import list_file_names, read_files
 from tests.simulation.oracle import Exemption
 
 # The agent could not know what it had already published, or another machine held the same file.
-_REPEAT_EXEMPTIONS = {Exemption.NAMESAKE_DELETED, Exemption.STATE_LOST, Exemption.CLONED, Exemption.MACHINE_LOST}
+_REPEAT_EXEMPTIONS = {Exemption.SAME_NAME_DELETED, Exemption.STATE_LOST, Exemption.CLONED, Exemption.MACHINE_LOST}
 # The evidence is gone, so the file may be quarantined.
 _QUARANTINE_EXEMPTIONS = {Exemption.LOG_LINE_LOST}
 # The provenance may be unknown.
@@ -77,7 +77,7 @@ def check_provenance(environment):
             assert may_repeat, f"a retry of {name} became a duplicate"
 
 
-def check_backend_verdict(environment):
+def check_backend_correlation(environment):
     """Guarantee 7, under the backend's rule that the last envelope for an object wins."""
     objects, envelopes = environment.s3.get_contents("retorno/"), backend.list_reception_envelopes(environment)
     last_envelopes = {envelope["recepcao"]["chave"]: envelope for envelope in envelopes}
@@ -111,8 +111,8 @@ def _may_match_older_line(environment, arrival):
     """With no checkpoint, or an outdated one, the line of an earlier file of the same name cannot be told apart."""
     if Exemption.REPLACED_LOGGED_FILE in arrival.exemptions:
         return True
-    has_logged_namesake = any(
+    has_earlier_logged_file = any(
         other.name == arrival.name and other.log_line and other.sequence < arrival.sequence
         for other in environment.oracle.arrivals
     )
-    return has_logged_namesake and bool(arrival.exemptions & _OLDER_LINE_EXEMPTIONS)
+    return has_earlier_logged_file and bool(arrival.exemptions & _OLDER_LINE_EXEMPTIONS)
