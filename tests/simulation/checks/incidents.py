@@ -10,6 +10,8 @@ from tests.simulation.oracle import CYCLE_MODES, Exemption
 
 # A remessa has at most one incident of each of these kinds.
 _UNIQUE_KINDS = ("revisao", "falha", "envio-interrompido", "envio-repetido")
+# With these, the agent still reads the log line of an overwritten retorno.
+_LOG_PRESERVING_EXEMPTIONS = {Exemption.CLOCK_BEHIND, Exemption.REPLACED_LOGGED_FILE}
 
 
 class _ExpectedIncident(NamedTuple):
@@ -135,7 +137,7 @@ def _list_due_incidents(environment, machine):
     stored_contents = environment.s3.get_contents("retorno/").values()
     for arrival in oracle.arrivals:
         is_known = arrival.log_line and arrival.ledger_history is machine.ledger_history
-        is_overwritten = arrival.exemptions - {Exemption.CLOCK_BEHIND} == {Exemption.FILE_DESTROYED}
+        is_overwritten = arrival.exemptions - _LOG_PRESERVING_EXEMPTIONS == {Exemption.FILE_DESTROYED}
         if is_known and is_overwritten and arrival.data not in stored_contents:
             yield _ExpectedIncident("retorno-ausente", arrival.name, arrival.sequence)
 
