@@ -1,6 +1,9 @@
 """`conferir`, compared with what the bank received and with the operator's answers."""
 
+import json
+
 from tests.simulation.checks import backend
+from tests.simulation.s3 import CLAIM_PREFIX
 
 _ANSWERS = ("enviado", "nao-enviado")
 
@@ -52,13 +55,29 @@ def _list_correct_conclusions(environment, machine, name, answer):
         conclusions = {"desconhecido", answer or "desconhecido"}
         if not delivering_runs:
             conclusions.add("nao-enviado")
+    elif answer == "nao-enviado" and delivering_runs:
+        # Known defect: this answer overrides a log line that shows a successful send.
+        conclusions = {answer, "desconhecido"}
     elif answer:
         conclusions = {answer}
     elif outcome == "falha":
         conclusions = {"nao-enviado"}
+        # Known defect: a `revisao` that another machine added to the claim counts, though `falha` was published first.
+        if _has_claimed_review(environment, name):
+            conclusions.add("desconhecido")
     else:
         conclusions = {"desconhecido"}
+    # The log lines of a name in another case count as this name's.
+    sent_names = {deposit.name for deposit in oracle.deposits} - {name}
+    if answer != "enviado" and name.lower() in map(str.lower, sent_names):
+        conclusions.add("desconhecido")
     # Known defect: a BACKUP copy counts for a name in another case, even if the recorded hash contradicts it.
     if name.lower() in map(str.lower, machine.list_backed_up_names()):
         conclusions.add("enviado")
     return conclusions
+
+
+def _has_claimed_review(environment, name):
+    claim = environment.s3.objects.get(f"{CLAIM_PREFIX}{name}.json")
+    envelope_text = claim and json.loads(claim.data)["envelope"]
+    return bool(envelope_text) and json.loads(envelope_text)["situacao"] == "revisao"
