@@ -132,7 +132,7 @@ def _send_heartbeat(
     url: str, mode_name: str, configuration: Configuration, ledger: Ledger | None, report: Report
 ) -> None:
     alerts = collect_alerts(ledger, configuration.directories.values())
-    is_failure = report.exit_code != EXIT_SUCCESS or alerts.needs_person
+    is_failure = report.exit_code != EXIT_SUCCESS or alerts.requires_operator
     machine = identity.get_machine_name()
     body = incidents.describe_heartbeat(
         machine, mode_name, report.summary, alerts.incident_counts, alerts.conditions, is_failure=is_failure

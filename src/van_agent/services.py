@@ -31,7 +31,7 @@ from van_agent.commands.statement.builder import StatementBuilder
 from van_agent.commands.statement.command import deliver_statement
 from van_agent.commands.statement.envelope_listing import EnvelopeListing
 from van_agent.commands.statement.envelope_rows import EnvelopeRows
-from van_agent.commands.statement.gaps import GapTracker
+from van_agent.commands.statement.gaps import ReadErrorCollector
 from van_agent.commands.statement.local_rows import LocalRows
 from van_agent.commands.statement.proof import ProofChecker
 from van_agent.commands.statement.queue_rows import QueueRows
@@ -41,7 +41,7 @@ from van_agent.config.settings import SECONDS_PER_DAY, AgentSettings, StorageSet
 from van_agent.cycle.circuit_breaker import CircuitBreaker
 from van_agent.cycle.inbound.archiver import RetornoArchiver
 from van_agent.cycle.inbound.collector import InboundCollector
-from van_agent.cycle.inbound.manifests import ManifestKeeper
+from van_agent.cycle.inbound.manifests import ManifestRepository
 from van_agent.cycle.inbound.missing import MissingRetornoDetector
 from van_agent.cycle.inbound.provenance import ProvenanceTracker
 from van_agent.cycle.inbound.uploader import RetornoUploader
@@ -166,7 +166,7 @@ class Services:
             raise ValueError("reception needs ReceptionSettings")
         tracker = ProvenanceTracker(self.log, ledger.checkpoint, reporter)
         missing = MissingRetornoDetector(spool, ledger.retornos, ledger.incidents, reporter)
-        manifests = ManifestKeeper(tracker, missing)
+        manifests = ManifestRepository(tracker, missing)
         ReceptionCycle(
             deadline=Deadline(self.settings.cycle_timeout_seconds),
             recovery=self.recovery,
@@ -238,7 +238,7 @@ class Services:
     def deliver_statement(self) -> None:
         keys, ledger, reporter = self.keys, self.ledger, self.reporter
         executor = self.start_executor(STATEMENT_THREADS)
-        tracker, hasher = GapTracker(reporter), CopyHasher(self.store)
+        tracker, hasher = ReadErrorCollector(reporter), CopyHasher(self.store)
         listing = EnvelopeListing(keys, self.store, ledger.remessas)
         builder = StatementBuilder(
             ledger,

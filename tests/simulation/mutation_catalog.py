@@ -296,8 +296,8 @@ MUTATIONS = [
         "a cancellation ignores a send in progress",
         "cancel_during_send",
         "commands/cancellation.py",
-        "if obstacle := self._find_obstacle(candidate):",
-        "if (obstacle := self._find_obstacle(candidate)) and (candidate.outcome or not claim):",
+        "if rejection := self._get_rejection_reason(candidate):",
+        "if (rejection := self._get_rejection_reason(candidate)) and (candidate.outcome or not claim):",
     ),
     Mutation(
         "nao-enviado ignores BACKUP",

@@ -42,7 +42,7 @@ def test_result_file_decides_then_the_last_attempt_then_the_exit_code(log, resul
 
 
 @pytest.mark.parametrize(
-    ("log", "spool_state", "has_received", "has_worked"),
+    ("log", "spool_state", "has_received", "has_succeeded"),
     [
         ("connect start end", SpoolState.GONE, False, True),
         ("connect start end:401", SpoolState.WITHDRAWN, False, True),
@@ -50,9 +50,11 @@ def test_result_file_decides_then_the_last_attempt_then_the_exit_code(log, resul
         ("connect start end:10054", SpoolState.WITHDRAWN, False, False),
     ],
 )
-def test_run_that_moved_a_file_or_had_one_refused_worked(log, spool_state, has_received, has_worked):
+def test_run_that_moved_a_file_or_had_one_refused_worked(log, spool_state, has_received, has_succeeded):
     run = build_run(log, 10054)
-    assert (find_run_failure(run, [build_evidence(run, spool_state)], has_received=has_received) is None) is has_worked
+    assert (
+        find_run_failure(run, [build_evidence(run, spool_state)], has_received=has_received) is None
+    ) is has_succeeded
 
 
 @pytest.mark.parametrize("termination", [Termination.TIMED_OUT, Termination.NOT_STARTED])

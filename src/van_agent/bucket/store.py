@@ -102,7 +102,7 @@ class Store:
         return None
 
     def has_content(self, metadata: ObjectMetadata, *, etag: str | None, sha256: str | None) -> bool:
-        """Under KMS or multipart, equal bytes may differ in ETag, so a mismatch is settled by a download."""
+        """Under KMS or multipart, equal bytes may differ in ETag, so a mismatch needs a download."""
         if metadata.etag == etag or not sha256:
             return metadata.etag == etag
         current = self.download_object(metadata.key)

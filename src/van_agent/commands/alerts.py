@@ -20,7 +20,7 @@ class Alerts(NamedTuple):
     conditions: list[str]
 
     @property
-    def needs_person(self) -> bool:
+    def requires_operator(self) -> bool:
         return self.has_unacknowledged_incident or bool(self.conditions)
 
 
@@ -32,8 +32,10 @@ def collect_alerts(ledger: Ledger | None, directories: Iterable[Path]) -> Alerts
         if any(files.get_free_bytes(directory) < MIN_FREE_BYTES for directory in directories):
             conditions.append(text.LOW_DISK_ALERT)
         if ledger:
-            conditions += [text.PAUSE_ALERT] * ledger.pause.is_paused()
-            conditions += [text.BLOCK_ALERT] * (ledger.breaker.read_state().block is not None)
+            if ledger.pause.is_paused():
+                conditions.append(text.PAUSE_ALERT)
+            if ledger.breaker.read_state().block:
+                conditions.append(text.BLOCK_ALERT)
             for item in filter(None, map(ledger.incidents.read_open_incident, ledger.incidents.list_paths())):
                 counts[item.incident.kind] += 1
                 has_unacknowledged |= not item.is_acknowledged

@@ -74,8 +74,8 @@ class Cancellation:
             claim = candidate.claim
             if claim and claim.envelope and (candidate.outcome or claim.envelope).is_cancellation:
                 return claim, claim.envelope
-            if obstacle := self._find_obstacle(candidate):
-                raise NotCancellableError(obstacle)
+            if rejection := self._get_rejection_reason(candidate):
+                raise NotCancellableError(rejection)
             envelope = build_envelope(name, clock.get_now(), details.describe_cancellation(reason))
             try:
                 return self.claims.claim_for_outcome(candidate, envelope, candidate.queued), envelope
@@ -83,7 +83,7 @@ class Cancellation:
                 if not self.loader.load_history(name, candidate.queued).claim:
                     raise
 
-    def _find_obstacle(self, candidate: Candidate) -> Message | None:
+    def _get_rejection_reason(self, candidate: Candidate) -> Message | None:
         name, claim = candidate.name, candidate.claim
         if envelope := candidate.outcome or (claim.envelope if claim else None):
             return text.describe_existing_outcome(envelope.status)

@@ -81,13 +81,13 @@ class ConnectionCheck:
         """Probe the bank and look for the log. Only if both work is a block lifted."""
         reporter, is_paused = self.reporter, self.pause.is_paused()
         self.breaker.recover_interrupted_run()
-        has_worked, run = self.breaker.run_probe(self.client, self.observer)
-        if has_worked:
+        has_succeeded, run = self.breaker.run_probe(self.client, self.observer)
+        if has_succeeded:
             reporter.emit_message(Severity.OK, Subject.CONNECTION, text.PROBE_WORKED)
         has_log = _run_check(reporter, Subject.LOG, self._check_log_files)
         if has_log and not run.lines:
             reporter.emit_message(Severity.WARNING, text.NEW_LOG_LINES, text.NO_NEW_LINES)
-        if (block := self.breaker.state.block) and has_worked and has_log:
+        if (block := self.breaker.state.block) and has_succeeded and has_log:
             self.breaker.reset_breaker()
             message = text.BLOCK_LIFTED_UNDER_PAUSE if is_paused else text.BLOCK_LIFTED
             reporter.emit_message(Severity.OK, text.BLOCK, message.fill_template(reason=block.reason))
@@ -136,11 +136,13 @@ def _check_writable(directory: Path) -> str:
     return text.MODIFIABLE.format(directory=directory)
 
 
-def _check_same_volume(neighbour: Path, *directories: Path) -> str:
+def _check_same_volume(sibling_directory: Path, *directories: Path) -> str:
     for directory in directories:
         _check_writable(directory)
-        if os.stat(directory).st_dev != os.stat(neighbour).st_dev:
-            raise ConfigurationError(text.ON_OTHER_VOLUME.fill_template(directory=directory, neighbour=neighbour))
+        if os.stat(directory).st_dev != os.stat(sibling_directory).st_dev:
+            raise ConfigurationError(
+                text.ON_OTHER_VOLUME.fill_template(directory=directory, sibling_directory=sibling_directory)
+            )
     return text.ON_SAME_VOLUME.format(directory=os.path.commonpath(directories))
 
 

@@ -102,6 +102,9 @@ def _list_warnings(
     warnings = [
         text.describe_unknown_name(name, line) for name, line in line_numbers.items() if name not in known_names
     ]
-    warnings += [text.FILE_HAS_NO_VARIABLES] * config_file.is_empty
+    if config_file.is_empty:
+        warnings.append(text.FILE_HAS_NO_VARIABLES)
     status_prefix = (config_file.values | dict(environment)).get("VAN_S3_PREFIX_STATUS", "status")
-    return warnings + [text.STATUS_PREFIX_CHANGED] * (status_prefix.removesuffix("/") != "status")
+    if status_prefix.removesuffix("/") != "status":
+        warnings.append(text.STATUS_PREFIX_CHANGED)
+    return warnings

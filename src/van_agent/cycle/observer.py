@@ -38,7 +38,7 @@ class RunObserver:
         return ClientRun(*result, lines=lines, is_log_continuous=is_continuous, started_at=start.timestamp)
 
     def _report_unrequested_sends(self, lines: Sequence[LogLine], requested_names: Sequence[str]) -> None:
-        send_lines = (line for line in lines if line.is_send and line.is_legible)
+        send_lines = (line for line in lines if line.is_send and line.is_parseable)
         unrequested = {
             line.file_name: line for line in send_lines if not any(map(line.may_match_name, requested_names))
         }

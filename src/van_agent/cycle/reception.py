@@ -6,7 +6,7 @@ from collections.abc import Collection
 from van_agent.bucket.store import Store
 from van_agent.cycle.circuit_breaker import CircuitBreaker
 from van_agent.cycle.inbound.collector import CollectionResult, InboundCollector
-from van_agent.cycle.inbound.manifests import ManifestKeeper
+from van_agent.cycle.inbound.manifests import ManifestRepository
 from van_agent.cycle.inbound.provenance import ProvenanceTracker
 from van_agent.cycle.inbound.uploader import RetornoUploader
 from van_agent.cycle.notices import StopNotices
@@ -30,7 +30,7 @@ class ReceptionCycle:
     spool: InboundSpool
     tracker: ProvenanceTracker
     collector: InboundCollector
-    manifests: ManifestKeeper
+    manifests: ManifestRepository
     breaker: CircuitBreaker
     client: StcpClient
     observer: RunObserver
@@ -59,7 +59,7 @@ class ReceptionCycle:
                 self.tracker.warn_if_log_is_missing()
 
         # 4 to 6. Upload, record, publish and archive each file.
-        self._upload_arrivals(open_entries, has_run_lines=bool(run and run.has_unbroken_lines))
+        self._upload_arrivals(open_entries, has_run_lines=bool(run and run.has_paired_lines))
 
         if self.breaker.blocks_reception and self.breaker.state.block:
             self.notices.report_block(self.breaker.state.block)

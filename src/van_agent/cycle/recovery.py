@@ -8,7 +8,7 @@ from van_agent.cycle.circuit_breaker import CircuitBreaker
 from van_agent.cycle.outbound.admission import AdmissionAction
 from van_agent.cycle.outbound.candidate import Candidate
 from van_agent.cycle.outbound.loader import CandidateLoader
-from van_agent.cycle.outbound.settler import Settler, withdraw_leftover
+from van_agent.cycle.outbound.settler import Settler, withdraw_stale_file
 from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks
@@ -38,7 +38,7 @@ class Recovery:
             for name in self.spool.list_outbound_names():
                 with self.reporter.isolate_errors(name):
                     if self.remessas.has_record(name):
-                        withdraw_leftover(self.spool, name, self.reporter)
+                        withdraw_stale_file(self.spool, name, self.reporter)
                     else:
                         self.reporter.emit_message(Severity.WARNING, name, text.FOREIGN_FILE_IN_OUTBOUND)
 
@@ -63,7 +63,7 @@ class InterruptedSendRecovery:
         names = [name for name in self._find_unfinished_names(listing) if name not in outbox_names]
         snapshot, skipped_names = self.take_snapshot(names), set(names)
         for name in names:
-            with self.reporter.isolate_errors(name, text.UNSETTLED):
+            with self.reporter.isolate_errors(name, text.UNDECIDED):
                 candidate = self.loader.load_history(name, listing.get(name))
                 if candidate.has_abandoned_intent:
                     # Claim rule 4. The token is not recorded as unused, since this ledger may be a clone.

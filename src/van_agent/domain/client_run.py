@@ -64,14 +64,16 @@ class ClientRun:
     @property
     def is_log_complete(self) -> bool:
         """Whether the absence of a line proves that its event did not happen."""
-        return self.has_exited and self.is_log_continuous and self.is_result_code_logged and self._has_paired_lines()
+        return (
+            self.has_exited and self.is_log_continuous and self.is_result_code_logged and self._are_connections_paired()
+        )
 
     @property
-    def has_unbroken_lines(self) -> bool:
+    def has_paired_lines(self) -> bool:
         """Whether the run was logged, with no sign that the log stopped or was rotated on the way."""
-        return bool(self.lines) and self._has_paired_lines()
+        return bool(self.lines) and self._are_connections_paired()
 
-    def _has_paired_lines(self) -> bool:
+    def _are_connections_paired(self) -> bool:
         """Each successful connection start has its end, and each end its start. A failed start may have an end."""
         open_count, has_failed_start = 0, False
         for line in self.lines:

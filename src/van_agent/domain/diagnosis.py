@@ -36,7 +36,7 @@ class Diagnosis(enum.Enum):
     PROBABLY_SENT = enum.auto()
     IN_DOUBT = enum.auto()
     NOT_SENT = enum.auto()
-    UNSETTLED = enum.auto()
+    UNDECIDED = enum.auto()
     ATTEMPTED = enum.auto()
     HELD = enum.auto()
     QUEUED = enum.auto()
@@ -55,7 +55,7 @@ class Diagnosis(enum.Enum):
         return next((label for label, diagnoses in _LABELS.items() if self in diagnoses), "desconhecido")
 
     @property
-    def needs_person(self) -> bool:
+    def requires_operator(self) -> bool:
         return self not in (Diagnosis.SENT, Diagnosis.RESOLVED_AS_SENT, Diagnosis.QUEUED, Diagnosis.RECEIVED)
 
 
@@ -93,7 +93,7 @@ def diagnose_file(evidence: Set[EvidenceType], resolution: Resolution | None, *,
         (has(EvidenceType.FAILED) and is_complete, Diagnosis.NOT_SENT),
         (
             not has(EvidenceType.FAILED) and (has(EvidenceType.OPEN_INTENT) or has(EvidenceType.CLAIMED)),
-            Diagnosis.UNSETTLED,
+            Diagnosis.UNDECIDED,
         ),
         (has(EvidenceType.ATTEMPTED) and is_complete, Diagnosis.ATTEMPTED),
         (has(EvidenceType.QUEUED) and has(EvidenceType.HELD) and is_complete, Diagnosis.HELD),

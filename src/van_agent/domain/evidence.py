@@ -68,12 +68,12 @@ class SendEvidence:
         return [line for line in self.run.lines if line.is_send and line.matches_name(self.name)]
 
     @property
-    def has_illegible_send_line(self) -> bool:
+    def has_unparseable_send_line(self) -> bool:
         """Whether a send line that names no file of the batch may be about this one."""
         return any(
             (line.is_short or line.may_match_name(self.name))
             and not line.matches_name(self.name)
-            and not (line.is_legible and any(map(line.matches_name, self.batch_names)))
+            and not (line.is_parseable and any(map(line.matches_name, self.batch_names)))
             for line in self.run.lines
             if line.is_send
         )
@@ -85,7 +85,7 @@ class SendEvidence:
     @property
     def was_attempted(self) -> bool:
         has_moved = self.is_in_backup or self.spool_state is SpoolState.GONE
-        return has_moved or bool(self.send_lines) or self.has_illegible_send_line
+        return has_moved or bool(self.send_lines) or self.has_unparseable_send_line
 
     @property
     def failure_code(self) -> int | None:

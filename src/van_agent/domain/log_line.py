@@ -61,7 +61,7 @@ class LogLine(NamedTuple):
         return len(self.raw) < _FILE_FIELD.stop
 
     @property
-    def is_legible(self) -> bool:
+    def is_parseable(self) -> bool:
         return bool(self.file_name) and not self.is_truncated and not _UNDECODABLE.search(self.file_name)
 
     @property
@@ -79,7 +79,7 @@ class LogLine(NamedTuple):
 
     def may_match_name(self, name: str) -> bool:
         """True unless the line clearly names another file. The log's encoding of accents is not documented."""
-        return self.matches_name(name) or not self.is_legible or not (name.isascii() or self.file_name.isascii())
+        return self.matches_name(name) or not self.is_parseable or not (name.isascii() or self.file_name.isascii())
 
 
 def decode_line(data: bytes) -> LogLine:

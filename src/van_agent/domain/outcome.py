@@ -16,7 +16,7 @@ class ReviewReason(enum.Enum):
     LOG_UNREADABLE = enum.auto()
     LOGGED_AS_SENT = enum.auto()
     SEND_NOT_REJECTED = enum.auto()
-    ILLEGIBLE_SEND_LINE = enum.auto()
+    UNPARSEABLE_SEND_LINE = enum.auto()
     UNATTRIBUTED_DUPLICATE_CODE = enum.auto()
     CLIENT_INTERRUPTED = enum.auto()
     LOG_INCOMPLETE = enum.auto()
@@ -65,8 +65,8 @@ def _get_log_review_reason(evidence: SendEvidence) -> ReviewReason | None:
         return ReviewReason.LOGGED_AS_SENT
     if logged_send is LoggedSend.INCONCLUSIVE:
         return ReviewReason.SEND_NOT_REJECTED
-    if evidence.has_illegible_send_line:
-        return ReviewReason.ILLEGIBLE_SEND_LINE
+    if evidence.has_unparseable_send_line:
+        return ReviewReason.UNPARSEABLE_SEND_LINE
     if logged_send is LoggedSend.ABSENT:
         if run.failure_code == codes.ALREADY_RECEIVED:
             return ReviewReason.UNATTRIBUTED_DUPLICATE_CODE

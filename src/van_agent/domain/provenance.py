@@ -18,7 +18,7 @@ class Provenance(Record):
     exit_code: int | None = Field(default=None, alias="exitCode")
     # None if the file could not be read when it was seen.
     sha256: str | None = None
-    # Format 1 stamped the key of a namesake with this time, and an upload that it began must end at the same key.
+    # Format 1 stamped a second key of one name with this time, and an upload that it began must end at the same key.
     modified: AwareDatetime | None = Field(default=None, alias="modificadoEm")
 
     def correlates_file(self, size: int) -> bool:

@@ -52,7 +52,7 @@ class StatementRow:
     sha256: str | None = None
     proof: Proof = Proof.ABSENT
     resolution: Resolution | None = None
-    needs_person: bool = False
+    requires_operator: bool = False
     notes: tuple[str, ...] = ()
     decisions: tuple[str, ...] = ()
     # The key of the row's envelope, published or not.
@@ -60,10 +60,10 @@ class StatementRow:
     # Where the bucket should hold the file's bytes.
     object_key: str | None = None
 
-    def add_note(self, note: str, *, needs_person: bool = False) -> None:
+    def add_note(self, note: str, *, requires_operator: bool = False) -> None:
         # Notes are shown in one paragraph, and a `detalhe` may end with free text.
         self.notes += (note if note.endswith((".", "!", "?")) else f"{note}.",)
-        self.needs_person |= needs_person
+        self.requires_operator |= requires_operator
 
     def to_event_data(self) -> dict[str, object]:
         """The contract's fields in its order, and then ours."""
@@ -76,7 +76,7 @@ class StatementRow:
             "sha256": self.sha256,
             "prova": self.proof,
             "resolucao": self.resolution,
-            "atencao": self.needs_person,
+            "atencao": self.requires_operator,
             "observacao": " ".join(self.notes),
             "decisoes": list(self.decisions),
         }

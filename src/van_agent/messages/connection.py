@@ -70,7 +70,8 @@ def describe_pause(since: datetime, user: str, reason: str) -> Message:
 
 
 def describe_queued(name: str, age: timedelta, *, was_attempted: bool) -> str:
-    return f"{name} (há {format_duration(age)}{'; JÁ FOI TENTADA, e pode ter sido paga' * was_attempted})"
+    warning = "; JÁ FOI TENTADA, e pode ter sido paga" if was_attempted else ""
+    return f"{name} (há {format_duration(age)}{warning})"
 
 
 def describe_unverified(name: str) -> str:

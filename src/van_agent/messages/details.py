@@ -25,7 +25,7 @@ _REVIEW_REASONS = {
     ReviewReason.LOG_UNREADABLE: "Não foi possível ler o log de transferências.",
     ReviewReason.LOGGED_AS_SENT: "O log registra um envio com sucesso, mas ele ficou na SAÍDA, de onde foi retirado.",
     ReviewReason.SEND_NOT_REJECTED: "O log registra um envio que não terminou em recusa.",
-    ReviewReason.ILLEGIBLE_SEND_LINE: "O log registra o envio de um arquivo cujo nome está ilegível.",
+    ReviewReason.UNPARSEABLE_SEND_LINE: "O log registra o envio de um arquivo cujo nome está ilegível.",
     ReviewReason.UNATTRIBUTED_DUPLICATE_CODE: "O log não mostra a qual arquivo o banco respondeu.",
     ReviewReason.CLIENT_INTERRUPTED: "O cliente foi interrompido antes de terminar.",
     ReviewReason.LOG_INCOMPLETE: "O log não mostra a execução do cliente até o fim.",

@@ -12,7 +12,7 @@ class HealthSubject(enum.StrEnum):
     TRANSMISSION_CYCLE = "último ciclo bom de transmissão"
     RECEPTION_CYCLE = "último ciclo bom de recepção"
     JOURNAL_ERRORS = "erros no diário"
-    UNSETTLED_SENDS = "envios sem desfecho"
+    UNDECIDED_SENDS = "envios sem desfecho"
     OWN_OUTBOUND_FILES = "arquivos do agente na SAÍDA"
     FOREIGN_OUTBOUND_FILES = "arquivos soltos na SAÍDA"
     WAITING_RETORNOS = "arquivos parados na ENTRADA"
@@ -37,7 +37,7 @@ QUEUE_HINT = "Veja a conexão e o último ciclo de transmissão. O aviso some qu
 OUTBOX_HINT = (
     "Já têm desfecho (veja com --modo=conferir), e o próximo ciclo as conclui. Se não concluir, leia o diário."
 )
-UNSETTLED_HINT = "Podem ter saído: não pague de novo. O próximo ciclo de transmissão publica o desfecho, sem reenviar."
+UNDECIDED_HINT = "Podem ter saído: não pague de novo. O próximo ciclo de transmissão publica o desfecho, sem reenviar."
 OWN_OUTBOUND_HINT = "Não mexa neles nem rode o cliente: o próximo ciclo os guarda nos retidos."
 WAITING_HINT = (
     "Não os apague, nem da ENTRADA nem de van-agent\\chegadas, ao lado dela: o próximo ciclo de recepção os leva "
@@ -73,7 +73,7 @@ def describe_last_cycle(age: timedelta | None, last_exit_code: int | None) -> Me
 
 
 def describe_cycle_limit(limit: timedelta, *, is_running: bool) -> str:
-    return format_duration(limit) + ", pois há um ciclo em andamento" * is_running
+    return format_duration(limit) + (", pois há um ciclo em andamento" if is_running else "")
 
 
 def describe_journal_errors(count: int, timestamp: datetime, subject: str, text: str) -> Message:

@@ -81,7 +81,7 @@ _DIAGNOSES = {
         "NÃO ENVIADO. O arquivo não foi entregue ao banco, nem será",
         "para pagar, corrija a causa e gere outra remessa, com outro nome.",
     ),
-    Diagnosis.UNSETTLED: (
+    Diagnosis.UNDECIDED: (
         "DESCONHECIDO: o envio começou e ainda não tem desfecho",
         "não pague de novo; espere o desfecho e repita a consulta.",
     ),

@@ -22,10 +22,8 @@ def describe_unfinished(status: TransferStatus) -> str:
 
 def describe_unpublished(kind: EnvelopeKind, status: TransferStatus) -> str:
     has_left = kind is EnvelopeKind.OUTCOME and status is TransferStatus.SENT
-    return (
-        "SAIU para o banco, não pague de novo; " * has_left
-        + f"o desfecho ({status}) está gravado, mas falta publicá-lo"
-    )
+    warning = "SAIU para o banco, não pague de novo; " if has_left else ""
+    return f"{warning}o desfecho ({status}) está gravado, mas falta publicá-lo"
 
 
 def describe_orphan(envelope: Envelope, error: Exception) -> Message:

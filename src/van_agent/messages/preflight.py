@@ -14,7 +14,9 @@ SETTINGS_VALID = Message("as variáveis VAN_AGENT_* são válidas")
 READABLE = "{directory} pode ser lida"
 MODIFIABLE = "{directory} aceita criar e excluir arquivos"
 ON_SAME_VOLUME = "{directory} aceita criar e excluir arquivos, no mesmo volume"
-ON_OTHER_VOLUME = Message("{directory} não está no volume de {neighbour}", "Ela não pode ser um ponto de montagem.")
+ON_OTHER_VOLUME = Message(
+    "{directory} não está no volume de {sibling_directory}", "Ela não pode ser um ponto de montagem."
+)
 NO_FILES = "nenhum arquivo à espera de envio"
 HAS_FILES = "há {count} arquivo(s): {names}"
 RECORD_COUNT = "{remessa_count} registro(s) de remessa e {retorno_count} de retorno em {directory}"

@@ -51,10 +51,10 @@ def describe_envelope(envelope: Envelope, *, is_duplicate: bool) -> list[str]:
         if is_duplicate:
             return [f"O nome voltou à fila, e nada foi enviado desta vez. O primeiro desfecho foi {envelope.status}."]
         return [] if envelope.status is TransferStatus.SENT else [envelope.detail]
-    notes = [f"Mesmo conteúdo de {info.key}."] * is_duplicate
+    notes = [f"Mesmo conteúdo de {info.key}."] if is_duplicate else []
     if info.causes_quarantine:
         return [*notes, "O log não confirma a origem, e o backend o põe em quarentena."]
-    return notes + ["O log não permitiu confirmar a origem."] * (not info.is_correlated)
+    return notes if info.is_correlated else [*notes, "O log não permitiu confirmar a origem."]
 
 
 def describe_hold(hold: Hold, age: timedelta) -> str:
@@ -85,7 +85,7 @@ def describe_period(period: Period) -> str:
 def describe_totals(statement: Statement) -> Message:
     count = format_number(len(statement.rows)) if statement.rows else "nenhum"
     scope = f"{describe_period(statement.period)}, {'parcial' if statement.gaps else 'e a fila'}"
-    return Message(f"{count} arquivo{'s' * (len(statement.rows) > 1)} ({scope})")
+    return Message(f"{count} arquivo{'s' if len(statement.rows) > 1 else ''} ({scope})")
 
 
 def list_totals(statement: Statement) -> list[str]:

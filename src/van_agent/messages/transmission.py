@@ -11,7 +11,7 @@ HELD_RESULT = "suspensa"
 
 # Consequences, which precede the cause of an error.
 STAYS_QUEUED = "continua na fila"
-UNSETTLED = "nada foi enviado agora, e o desfecho fica para depois"
+UNDECIDED = "nada foi enviado agora, e o desfecho fica para depois"
 NOT_DEPOSITED = "não foi enviado"
 WITHDRAWAL_FAILED = "não foi possível retirá-lo da SAÍDA, de onde o cliente ainda pode enviá-lo"
 BACKUP_UNREADABLE = "pode ter saído, não pague de novo; o desfecho espera até que o BACKUP possa ser lido"
@@ -19,7 +19,7 @@ BACKUP_UNREADABLE = "pode ter saído, não pague de novo; o desfecho espera até
 CLAIM_LOST = Message("outra máquina ou um operador o reservou agora; nada foi enviado por aqui")
 LEFT_QUEUE = Message("foi tirado da fila por outra pessoa ou sistema; nada foi enviado por aqui")
 CHANGED_DURING_CYCLE = Message("mudou durante o ciclo, e fica para o próximo")
-LEFTOVER_WITHDRAWN = Message("estava na SAÍDA e foi guardado em {directory}")
+STALE_FILE_WITHDRAWN = Message("estava na SAÍDA e foi guardado em {directory}")
 FOREIGN_FILE_IN_OUTBOUND = Message("está na SAÍDA, e não foi o agente que o pôs lá", MOVE_MANUALLY)
 DEADLINE_EXPIRED = Message("o ciclo esgotou o seu tempo, e o próximo continua")
 STOPPED_BY_FAILED_RUN = Message("nada mais será enviado neste ciclo")
@@ -47,9 +47,12 @@ def describe_foreign_claim(machine: str, claimed_at: datetime, timeout: timedelt
 
 
 def describe_hold_reasons(hold: Hold, age: timedelta | None = None) -> str:
-    too_old = f"está na fila há {format_duration(age)}" if age else "passou do prazo na fila"
-    same_content = f"tem o mesmo conteúdo de {format_list(hold.same_content_names, limit=5)}"
-    return " e ".join([too_old] * hold.is_too_old + [same_content] * bool(hold.same_content_names))
+    reasons = []
+    if hold.is_too_old:
+        reasons.append(f"está na fila há {format_duration(age)}" if age else "passou do prazo na fila")
+    if hold.same_content_names:
+        reasons.append(f"tem o mesmo conteúdo de {format_list(hold.same_content_names, limit=5)}")
+    return " e ".join(reasons)
 
 
 def describe_hold(hold: Hold, age: timedelta) -> Message:

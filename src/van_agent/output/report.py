@@ -10,7 +10,7 @@ from van_agent.cycle.reporter import Reporter
 from van_agent.domain.events import Event, Message, Severity
 from van_agent.messages import common, console
 
-EXIT_SUCCESS, EXIT_RUNTIME_ERROR, EXIT_NEEDS_PERSON = 0, 70, 78
+EXIT_SUCCESS, EXIT_RUNTIME_ERROR, EXIT_REQUIRES_OPERATOR = 0, 70, 78
 
 # Redacting a shorter secret would garble ordinary words, and show where its letters are.
 _MIN_SECRET_LENGTH = 8
@@ -100,7 +100,7 @@ class Report(Reporter):
     def exit_code(self) -> int:
         counts = self._severity_counts
         if counts[Severity.BLOCK] or counts[Severity.CONFIGURATION]:
-            return EXIT_NEEDS_PERSON
+            return EXIT_REQUIRES_OPERATOR
         has_failed = counts[Severity.ERROR] or counts[Severity.ORPHAN] or self._has_failed_check
         return EXIT_RUNTIME_ERROR if has_failed else EXIT_SUCCESS
 

@@ -31,7 +31,10 @@ def write_csv(statement: Statement, target: BinaryIO) -> None:
 
 
 def _format_row(row: StatementRow) -> dict[str, object]:
-    fields = row.to_event_data() | {"atencao": "sim" if row.needs_person else "", "decisoes": " | ".join(row.decisions)}
+    fields = row.to_event_data() | {
+        "atencao": "sim" if row.requires_operator else "",
+        "decisoes": " | ".join(row.decisions),
+    }
     cells = {column: _protect_text(value) if isinstance(value, str) else value for column, value in fields.items()}
     # The one text that Excel should convert, so that it sorts and filters as a date.
     return cells | {"horario": f"{clock.convert_to_local(row.timestamp):%d/%m/%Y %H:%M:%S}"}

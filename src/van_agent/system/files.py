@@ -127,7 +127,8 @@ def append_line(path: Path, line: bytes) -> None:
     with _retry_on_sharing_violation(lambda: open(platform.to_native_path(path), "a+b", buffering=0)) as target:
         # A power loss or a full disk may have left a partial line, which would corrupt this one.
         target.seek(max(0, target.tell() - 1))
-        remainder = b"\n" * (target.read(1) not in (b"", b"\n")) + line + b"\n"
+        separator = b"" if target.read(1) in (b"", b"\n") else b"\n"
+        remainder = separator + line + b"\n"
         while remainder:
             remainder = remainder[target.write(remainder) :]
 

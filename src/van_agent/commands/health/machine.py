@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from van_agent.commands.alerts import MIN_FREE_BYTES
-from van_agent.commands.health.results import Check, report_check, report_leftovers
+from van_agent.commands.health.results import Check, report_check, report_unexpected_names
 from van_agent.cycle.circuit_breaker import CircuitBreaker
 from van_agent.cycle.notices import StopNotices
 from van_agent.cycle.reporter import Reporter
@@ -80,7 +80,7 @@ class MachineHealth:
         age = next((clock.get_now() - end.timestamp for end in reversed(ends) if end.exit_code == 0), None)
         last_exit_code = ends[-1].exit_code if ends else None
         # A long cycle keeps both kinds waiting, up to its own time limit.
-        limit = MAX_CYCLE_AGE + self.task_timeout * self._is_running
+        limit = MAX_CYCLE_AGE + self.task_timeout if self._is_running else MAX_CYCLE_AGE
         report_check(
             self.reporter,
             subject,
@@ -111,29 +111,33 @@ class MachineHealth:
             with self.reporter.isolate_errors(Subject.OUTBOX):
                 if entry := outbox.read_path(path):
                     entry_names.add(entry.name)
-        report_leftovers(self.reporter, Subject.OUTBOX, entry_names, text.OUTBOX_HINT, is_running=self._is_running)
+        report_unexpected_names(
+            self.reporter, Subject.OUTBOX, entry_names, text.OUTBOX_HINT, is_running=self._is_running
+        )
         recent_paths = remessas.list_paths(modified_since=clock.get_now() - _RECENT_PERIOD)
         for path in {*recent_paths, *remessas.list_marked_paths()}:
             with self.reporter.isolate_errors(Subject.LEDGER):
                 if (record := remessas.read_path(path)) and record.is_intent and record.name not in entry_names:
                     intent_names.add(record.name)
-        subject = HealthSubject.UNSETTLED_SENDS
-        report_leftovers(self.reporter, subject, intent_names, text.UNSETTLED_HINT, is_running=self._is_running)
+        subject = HealthSubject.UNDECIDED_SENDS
+        report_unexpected_names(self.reporter, subject, intent_names, text.UNDECIDED_HINT, is_running=self._is_running)
 
     def _check_outbound(self) -> None:
         names = set(self.outbound.list_outbound_names())
         if own_names := set(filter(self.ledger.remessas.has_record, names)):
             subject = HealthSubject.OWN_OUTBOUND_FILES
-            report_leftovers(self.reporter, subject, own_names, text.OWN_OUTBOUND_HINT, is_running=self._is_running)
+            report_unexpected_names(
+                self.reporter, subject, own_names, text.OWN_OUTBOUND_HINT, is_running=self._is_running
+            )
         subject = HealthSubject.FOREIGN_OUTBOUND_FILES
-        report_leftovers(self.reporter, subject, names - own_names, common.MOVE_MANUALLY, is_running=False)
+        report_unexpected_names(self.reporter, subject, names - own_names, common.MOVE_MANUALLY, is_running=False)
 
     def _check_reception(self) -> None:
         if not self.inbound:
             self.reporter.emit_message(Severity.INFO, Subject.RECEPTION, text.RECEPTION_NOT_CONFIGURED)
             return
         names = [name for name, _ in self.inbound.list_waiting_files()]
-        report_leftovers(
+        report_unexpected_names(
             self.reporter, HealthSubject.WAITING_RETORNOS, names, text.WAITING_HINT, is_running=self._is_running
         )
         latest = self.ledger.retornos.find_latest_record()

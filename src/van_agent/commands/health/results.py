@@ -23,7 +23,9 @@ def report_check(reporter: Reporter, subject: str, message: Message, *, is_healt
         reporter.emit_message(Severity.WARNING, subject, message, limit=limit)
 
 
-def report_leftovers(reporter: Reporter, subject: str, names: Collection[str], hint: str, *, is_running: bool) -> None:
+def report_unexpected_names(
+    reporter: Reporter, subject: str, names: Collection[str], hint: str, *, is_running: bool
+) -> None:
     """There should be no `names`, unless a cycle is working on them."""
     listed_names = format_list(sorted(names))
     if names and is_running:

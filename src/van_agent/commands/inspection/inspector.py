@@ -50,7 +50,7 @@ class Inspector:
         resolutions = (entry.resolution for entry in reversed(timeline))
         resolution = next((item for item in resolutions if item in (Resolution.SENT, Resolution.NOT_SENT)), None)
         diagnosis = diagnose_file(evidence, resolution, is_complete=self._is_complete)
-        severity = Severity.ATTENTION if diagnosis.needs_person else Severity.OK
+        severity = Severity.ATTENTION if diagnosis.requires_operator else Severity.OK
         data = {"arquivo": name, "conclusao": diagnosis.label}
         self.reporter.emit_message(severity, text.CONCLUSION, text.describe_diagnosis(diagnosis), data=data)
 

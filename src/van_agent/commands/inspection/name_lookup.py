@@ -25,7 +25,9 @@ def list_possible_names(argument: str, keys: KeyLayout) -> list[str]:
         argument.removeprefix(prefix) for prefix in (keys.outbound, keys.failed) if argument.startswith(prefix)
     ]
     is_plain_key = not re.search(r"\\|:|(^|/)\.{0,2}/", argument)
-    return list(dict.fromkeys((original, leaf, *(relative_keys or [argument] * is_plain_key))))
+    if is_plain_key and not relative_keys:
+        relative_keys = [argument]
+    return list(dict.fromkeys((original, leaf, *relative_keys)))
 
 
 def find_similar_names(name: str, known_names: Iterable[str]) -> list[str]:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 
 from van_agent.commands.statement.envelope_rows import EnvelopeRows
-from van_agent.commands.statement.gaps import GapTracker
+from van_agent.commands.statement.gaps import ReadErrorCollector
 from van_agent.commands.statement.local_rows import LocalRows
 from van_agent.commands.statement.proof import ProofChecker
 from van_agent.commands.statement.queue_rows import QueueRows
@@ -26,7 +26,7 @@ class StatementBuilder:
     envelopes: EnvelopeRows
     local: LocalRows
     proofs: ProofChecker
-    tracker: GapTracker
+    tracker: ReadErrorCollector
 
     def build_statement(self, period: Period) -> Statement:
         generated_at, incidents = clock.get_now(), self._read_open_incidents()
@@ -97,7 +97,7 @@ class StatementBuilder:
             row.resolution = item.resolution or row.resolution
         # A replacement machine has no incident for a review, which is still an open question.
         is_answered = any(item.resolution in (Resolution.SENT, Resolution.NOT_SENT) for item in decisions)
-        row.needs_person |= row.state is FileState.REVIEW and not is_answered
+        row.requires_operator |= row.state is FileState.REVIEW and not is_answered
 
 
 def _attach_incidents(rows: Sequence[StatementRow], incidents: Iterable[Incident]) -> list[tuple[str, str]]:
@@ -109,7 +109,7 @@ def _attach_incidents(rows: Sequence[StatementRow], incidents: Iterable[Incident
         row = rows_by_key.get(incident.occurrence) if incident.occurrence else first_outcomes.get(incident.name)
         description = text.describe_incident(incident.kind, incident.opened_at, has_row=row is not None)
         if row:
-            row.add_note(description, needs_person=True)
+            row.add_note(description, requires_operator=True)
         else:
             other_incidents.append((incident.name, description))
     return other_incidents

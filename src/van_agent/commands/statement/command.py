@@ -59,8 +59,8 @@ def _open_destination(path: Path) -> Iterator[BinaryIO]:
 
 def _emit_statement(statement: Statement, reporter: Reporter, *, includes_rows: bool) -> None:
     for row in statement.rows:
-        if includes_rows or row.needs_person:
-            severity = Severity.ATTENTION if row.needs_person else Severity.INFO
+        if includes_rows or row.requires_operator:
+            severity = Severity.ATTENTION if row.requires_operator else Severity.INFO
             reporter.emit_message(severity, row.name, text.describe_row(row), data=row.to_event_data())
     for name, description in statement.other_incidents:
         reporter.emit_message(Severity.ATTENTION, name, Message(description))

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from van_agent.bucket.envelopes import EnvelopeRepository
 from van_agent.commands.statement.envelope_listing import EnvelopeListing
-from van_agent.commands.statement.gaps import GapTracker, map_with_progress
+from van_agent.commands.statement.gaps import ReadErrorCollector, map_with_progress
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.envelope import Envelope, TransferStatus
 from van_agent.domain.errors import CorruptRecordError
@@ -61,7 +61,7 @@ class EnvelopeRows:
     listing: EnvelopeListing
     envelopes: EnvelopeRepository
     outbox: OutboxRepository
-    tracker: GapTracker
+    tracker: ReadErrorCollector
     executor: Executor
     reporter: Reporter
 
@@ -98,5 +98,5 @@ class EnvelopeRows:
                     envelope, note = published, text.UNFINISHED
         row = build_envelope_row(key, envelope, self.keys)
         row.sha256 = row.sha256 or entry.sha256
-        row.add_note(note, needs_person=note != text.UNFINISHED)
+        row.add_note(note, requires_operator=note != text.UNFINISHED)
         return row

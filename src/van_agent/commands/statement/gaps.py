@@ -14,7 +14,7 @@ MAX_BUCKET_FAILURES = 10
 _BUFFER_SIZE = 64
 
 
-class GapTracker:
+class ReadErrorCollector:
     """Thread-safe. An error is reported, makes the statement partial, and hides no other file."""
 
     def __init__(self, reporter: Reporter) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from van_agent.commands.statement.envelope_listing import get_search_bounds
 from van_agent.commands.statement.envelope_rows import build_outcome_row
-from van_agent.commands.statement.gaps import GapTracker
+from van_agent.commands.statement.gaps import ReadErrorCollector
 from van_agent.domain.keys import KeyLayout
 from van_agent.domain.record import Record
 from van_agent.domain.statement import Direction, FileState, Period, StatementRow
@@ -26,7 +26,7 @@ class LocalRows:
     keys: KeyLayout
     ledger: Ledger
     inbound: InboundSpool | None
-    tracker: GapTracker
+    tracker: ReadErrorCollector
 
     def read_waiting_retornos(self) -> Iterator[StatementRow]:
         if not (self.inbound and files.stat_or_none(self.inbound.inbound_directory)):
@@ -36,7 +36,7 @@ class LocalRows:
                 continue
             timestamp = datetime.fromtimestamp(max(0, int(status.st_mtime)), UTC)
             row = StatementRow(name, timestamp, Direction.RETORNO, FileState.QUEUED, status.st_size)
-            row.add_note(text.WAITING_RETORNO, needs_person=True)
+            row.add_note(text.WAITING_RETORNO, requires_operator=True)
             with self.tracker.isolate_errors(name):
                 row.sha256 = files.compute_sha256(path)
             yield row
@@ -62,7 +62,7 @@ class LocalRows:
     def build_hold_row(self, hold: Incident) -> StatementRow:
         row = StatementRow(hold.name, hold.opened_at, Direction.REMESSA, FileState.HELD)
         row.status_key = self.keys.build_outcome_key(hold.name)
-        row.add_note(text.LAST_KNOWN_HOLD.format(detail=hold.detail), needs_person=True)
+        row.add_note(text.LAST_KNOWN_HOLD.format(detail=hold.detail), requires_operator=True)
         return row
 
     def _build_remessa_row(self, record: RemessaRecord) -> StatementRow:
@@ -72,7 +72,7 @@ class LocalRows:
             return row
         row = StatementRow(record.name, record.registered_at, Direction.REMESSA, FileState.QUEUED, sha256=record.sha256)
         row.status_key = self.keys.build_outcome_key(record.name)
-        row.add_note(text.MAY_HAVE_LEFT, needs_person=True)
+        row.add_note(text.MAY_HAVE_LEFT, requires_operator=True)
         return row
 
     def _read_records[R: Record](self, repository: HashedRepository[R], paths: Iterable[Path]) -> Iterator[R]:

@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 
 from van_agent.bucket.shared_records import ClaimRepository
-from van_agent.commands.statement.gaps import GapTracker, map_with_progress
+from van_agent.commands.statement.gaps import ReadErrorCollector, map_with_progress
 from van_agent.commands.verification import CopyDigest, CopyHasher
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain import names
@@ -31,7 +31,7 @@ class ProofChecker:
     inbound: InboundSpool | None
     take_snapshot: SnapshotFactory
     hasher: CopyHasher
-    tracker: GapTracker
+    tracker: ReadErrorCollector
     executor: Executor
     reporter: Reporter
 
@@ -59,7 +59,7 @@ class ProofChecker:
     def _verify_row(self, index: CopyIndex, row: StatementRow) -> None:
         paths, uses_bucket = index(row.name) if index else [], self.tracker.is_bucket_available
         if paths and row.state is FileState.FAILED:
-            row.add_note(text.FAILURE_IN_BACKUP, needs_person=True)
+            row.add_note(text.FAILURE_IN_BACKUP, requires_operator=True)
         digests: Digests = {}
         # One source that fails must not hide a divergence in another.
         steps = [functools.partial(self._read_recorded_hash, row)] if row.direction is Direction.REMESSA else []
@@ -108,11 +108,11 @@ def _compare_digests(row: StatementRow, digests: Digests, *, is_complete: bool) 
         row.size = next((digest.size for digest in distinct_digests if digest.sha256 == row.sha256), None)
         if different := [str(copy) for copy, digest in digests.items() if digest.sha256 != row.sha256]:
             row.proof = Proof.DIFFERS
-            row.add_note(text.COPY_DIFFERS.format(copies=format_list(different, limit=3)), needs_person=True)
+            row.add_note(text.COPY_DIFFERS.format(copies=format_list(different, limit=3)), requires_operator=True)
         elif digests and is_complete:
             row.proof = Proof.MATCHES
     elif len(distinct_digests) > 1:
-        row.add_note(text.COPIES_DISAGREE, needs_person=True)
+        row.add_note(text.COPIES_DISAGREE, requires_operator=True)
     elif distinct_digests:
         row.sha256, row.size = distinct_digests.pop()
         if is_complete:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from van_agent.bucket.queue import RemessaObjects
 from van_agent.commands.queue_preview import Admitted, QueuePreview
 from van_agent.commands.statement.envelope_rows import build_envelope_row
-from van_agent.commands.statement.gaps import GapTracker
+from van_agent.commands.statement.gaps import ReadErrorCollector
 from van_agent.cycle.outbound.admission import AdmissionAction
 from van_agent.cycle.outbound.candidate import AdmissionPolicy
 from van_agent.cycle.reporter import Reporter
@@ -30,7 +30,7 @@ class QueueRows:
     keys: KeyLayout
     objects: RemessaObjects
     preview: QueuePreview
-    tracker: GapTracker
+    tracker: ReadErrorCollector
     reporter: Reporter
 
     def read_rows(self, *, is_stopped: bool) -> Iterator[StatementRow]:
@@ -60,7 +60,7 @@ class QueueRows:
         match admitted.decision:
             case (AdmissionAction.SEND, _, _):
                 row = _build_queued_row(name, queued, text.WILL_BE_SENT_AFTER_STOP if is_stopped else text.WILL_BE_SENT)
-                row.needs_person = is_stopped
+                row.requires_operator = is_stopped
             case (_, Hold() as hold, _):
                 row = _build_queued_row(name, queued, text.describe_hold(hold, clock.get_now() - queued.modified))
                 row.state = FileState.HELD
@@ -81,7 +81,7 @@ class QueueRows:
                 # Treasury may pay a queued file by other means, so one that has an outcome must not look queued.
                 row = build_envelope_row(outcome_key, envelope, self.keys)
                 row.add_note(
-                    text.UNFINISHED if candidate.outcome else text.UNPUBLISHED, needs_person=not candidate.outcome
+                    text.UNFINISHED if candidate.outcome else text.UNPUBLISHED, requires_operator=not candidate.outcome
                 )
             case _:
                 row = _build_queued_row(name, queued, text.MAY_HAVE_LEFT)
@@ -91,7 +91,7 @@ class QueueRows:
 
 def _build_queued_row(name: str, queued: ObjectMetadata, note: str) -> StatementRow:
     row = StatementRow(name, queued.modified, Direction.REMESSA, FileState.QUEUED, queued.size, queued.sha256)
-    row.add_note(note, needs_person=True)
+    row.add_note(note, requires_operator=True)
     return row
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from van_agent.cycle.inbound.manifests import ManifestKeeper
+from van_agent.cycle.inbound.manifests import ManifestRepository
 from van_agent.cycle.inbound.missing import MissingRetornoDetector
 from van_agent.cycle.inbound.provenance import LogWindow, ProvenanceTracker
 from van_agent.cycle.reporter import Reporter
@@ -37,7 +37,7 @@ class CollectionResult(NamedTuple):
 class InboundCollector:
     spool: InboundSpool
     tracker: ProvenanceTracker
-    manifests: ManifestKeeper
+    manifests: ManifestRepository
     missing: MissingRetornoDetector
     reporter: Reporter
 

@@ -12,7 +12,7 @@ from van_agent.domain.provenance import ArrivalManifest, Provenance
 from van_agent.spool.inbound import ArrivalDirectory, InboundListing
 
 
-class ManifestKeeper:
+class ManifestRepository:
     def __init__(self, tracker: ProvenanceTracker, missing: MissingRetornoDetector) -> None:
         self._tracker, self._missing = tracker, missing
 
@@ -33,16 +33,16 @@ class ManifestKeeper:
         return unmoved_names
 
     def load_provenance(self, arrival: ArrivalDirectory, *, has_run_lines: bool) -> dict[str, Provenance]:
-        """Settle on disk, before any upload, whether the absence of a line counts against a file."""
+        """Record on disk, before any upload, whether the absence of a line counts against a file."""
         manifest = _read_manifest(arrival)
-        settled = {
+        decided = {
             name: item.replace_fields(was_log_read=has_run_lines, awaits_run=False)
             for name, item in manifest.files.items()
             if item.awaits_run
         }
-        if settled:
-            arrival.write_manifest(manifest.replace_fields(files=manifest.files | settled))
-        return manifest.files | settled
+        if decided:
+            arrival.write_manifest(manifest.replace_fields(files=manifest.files | decided))
+        return manifest.files | decided
 
     def remove_entries(self, arrival: ArrivalDirectory, names: Iterable[str]) -> None:
         """Delete an empty arrival, unless its manifest has the only copy of the checkpoint."""

@@ -71,7 +71,7 @@ class LogWindow:
             matched_names = set()
             for line in reversed(self._get_lines(prefix)):
                 name = names.fold_case(line.file_name)
-                if not (line.is_successful(Operation.RECEIVE_END) and line.is_legible) or name in self._unread_names:
+                if not (line.is_successful(Operation.RECEIVE_END) and line.is_parseable) or name in self._unread_names:
                     continue
                 if name in present and name not in matched_names:
                     matched_names.add(name)

@@ -73,7 +73,7 @@ class RetornoUploader:
             # 4 and 5. Upload and publish. Of equal files, the first goes alone, and the others find it stored.
             futures = {
                 name: self.executor.submit(self._store_file, arrival, name, waiting[name])
-                for name in self._select_wave(waiting, stored_hashes)
+                for name in self._select_upload_batch(waiting, stored_hashes)
             }
             for name, future in futures.items():
                 sha256 = waiting.pop(name).sha256 or ""
@@ -87,7 +87,7 @@ class RetornoUploader:
         # 6. Archive.
         return self._archive_files(arrival, recorded)
 
-    def _select_wave(self, waiting: Mapping[str, Provenance], stored_hashes: set[str]) -> list[str]:
+    def _select_upload_batch(self, waiting: Mapping[str, Provenance], stored_hashes: set[str]) -> list[str]:
         first_names: dict[str, str] = {}
         return [
             name

@@ -37,10 +37,10 @@ class RemessaMover:
             kinds.append(IncidentKind.SENT_OBJECT_CHANGED)
 
         result = text.DUPLICATE_RESULT if is_duplicate else published.status
-        needs_person = kinds or (status is not TransferStatus.SENT and not published.is_cancellation)
+        requires_operator = kinds or (status is not TransferStatus.SENT and not published.is_cancellation)
         message = text.describe_finished_remessa(result, published, kinds, entry.envelope.status)
         data = {"resultado": result, "situacao": published.status, "envelope": key, "chave": new_key}
-        return Event(Severity.ATTENTION if needs_person else Severity.OK, entry.name, *message, data=data)
+        return Event(Severity.ATTENTION if requires_operator else Severity.OK, entry.name, *message, data=data)
 
     def restore_sent_bytes(self, name: str, etag: str | None, sha256: str | None) -> bool:
         """For a sent remessa whose queued object is gone or different. Return whether it opened an incident."""

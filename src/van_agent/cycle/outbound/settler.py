@@ -35,10 +35,10 @@ class Settler:
 
         Return the new outcome, if the decision gives one.
         """
-        withdrawals = [withdraw_leftover(self.spool, entry, self.reporter) for entry in decision.traces.outbound]
+        withdrawals = [withdraw_stale_file(self.spool, entry, self.reporter) for entry in decision.traces.outbound]
         outcome = self._build_outcome(candidate, decision, is_withdrawn=all(withdrawals))
         self.tasks.add_task(
-            candidate.name, functools.partial(self._settle, candidate, decision, outcome), text.UNSETTLED
+            candidate.name, functools.partial(self._settle, candidate, decision, outcome), text.UNDECIDED
         )
         self.tasks.start_tasks()
         return outcome
@@ -89,11 +89,11 @@ class Settler:
             reporter.emit_message(Severity.WARNING, name, text.CLAIM_LOST)
 
 
-def withdraw_leftover(spool: OutboundSpool, name: str, reporter: Reporter) -> bool:
+def withdraw_stale_file(spool: OutboundSpool, name: str, reporter: Reporter) -> bool:
     """Return False if the file may still be in SAÍDA."""
     try:
         if spool.withdraw_file(name):
-            message = text.LEFTOVER_WITHDRAWN.fill_template(directory=spool.withdrawn_directory)
+            message = text.STALE_FILE_WITHDRAWN.fill_template(directory=spool.withdrawn_directory)
             reporter.emit_message(Severity.WARNING, name, message)
     except OSError as error:
         reporter.emit_error(name, error, text.WITHDRAWAL_FAILED)
