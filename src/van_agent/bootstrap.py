@@ -72,7 +72,7 @@ def _run_with_services(mode: Mode, services: Services, report: Report) -> None:
         report.fail_on_warnings()
     # Reception does this while the client connects.
     if mode.uses_bucket and mode.scope is not SettingsScope.RECEPTION:
-        services.store.prepare_client()
+        services.bucket.store.prepare_client()
     if not gc.isenabled():  # Start-up is over, and the objects that it made need never be scanned.
         gc.freeze()
         gc.set_threshold(_GC_ALLOCATION_THRESHOLD)

@@ -24,8 +24,7 @@ from van_agent.domain.request import Request
 from van_agent.messages import usage as text
 from van_agent.messages.common import RETRY_HINT, Subject
 from van_agent.modes import MODES, Mode
-from van_agent.output.console import PlainConsole
-from van_agent.output.json_document import JsonDocument
+from van_agent.output.console import JsonDocument, PlainConsole
 from van_agent.output.report import EXIT_RUNTIME_ERROR, EXIT_SUCCESS, Output, Report
 from van_agent.output.terminal import TerminalConsole
 from van_agent.system import clock

@@ -1,17 +1,14 @@
 """The wiring: builds each mode from its parts, on first use. Nothing else receives this object."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from van_agent.bucket.bucket import Bucket
 from van_agent.bucket.client import create_s3_client
-from van_agent.bucket.envelopes import EnvelopeRepository
-from van_agent.bucket.queue import RemessaObjects
-from van_agent.bucket.retornos import RetornoObjects
-from van_agent.bucket.shared_records import ClaimRepository, ContentIndex
 from van_agent.bucket.store import Store
 from van_agent.commands.cancellation import Cancellation
 from van_agent.commands.health.machine import MachineHealth
@@ -65,16 +62,12 @@ from van_agent.cycle.recovery import InterruptedSendRecovery, Recovery
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks
 from van_agent.cycle.transmission import TransmissionCycle
-from van_agent.domain.keys import KeyLayout
 from van_agent.domain.request import Request
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.ledger import Ledger
 from van_agent.messages.health import HealthSubject
-from van_agent.spool.inbound import InboundSpool
-from van_agent.spool.outbound import OutboundSpool
-from van_agent.spool.snapshot import SpoolSnapshot
+from van_agent.spool.spool import Spool
 from van_agent.stcp.client import StcpClient
-from van_agent.stcp.log import TransferLog
 from van_agent.system.clock import Deadline
 
 if TYPE_CHECKING:
@@ -113,14 +106,22 @@ class Services:
     def run_transmission(self) -> None:
         ledger, reporter, holds = self.ledger, self.reporter, HoldTracker(self.ledger.incidents, self.reporter)
         publisher = DecisionPublisher(
-            self.keys, self.objects, self.envelopes, self.claim_manager, ledger.incidents, self.mover, self.outbox
+            self.bucket.keys,
+            self.bucket.remessas,
+            self.bucket.envelopes,
+            self.claim_manager,
+            ledger.incidents,
+            self.mover,
+            self.outbox,
         )
-        inspector = InterruptedSendInspector(self.log, self.take_snapshot)
-        settler = Settler(self.policy, self.keys, self.outbound, inspector, publisher, self.tasks, reporter)
-        prefetcher = Prefetcher(self.loader, self.content_index, self.outbound, self.start_executor())
+        inspector = InterruptedSendInspector(self.spool.log, self.spool.take_snapshot)
+        settler = Settler(
+            self.policy, self.bucket.keys, self.spool.outbound, inspector, publisher, self.tasks, reporter
+        )
+        prefetcher = Prefetcher(self.loader, self.bucket.content_index, self.spool.outbound, self.start_executor())
 
         def open_queue(listing: Mapping[str, ObjectMetadata]) -> OutboundQueue:
-            snapshot = self.take_snapshot(listing, min((item.modified for item in listing.values()), default=None))
+            snapshot = self.spool.take_queue_snapshot(listing)
             return OutboundQueue(
                 listing,
                 snapshot,
@@ -137,34 +138,34 @@ class Services:
             deadline=Deadline(self.settings.cycle_timeout_seconds),
             recovery=self.recovery,
             interrupted_sends=InterruptedSendRecovery(
-                ledger.remessas, self.loader, settler, self.breaker, self.take_snapshot, reporter
+                ledger.remessas, self.loader, settler, self.breaker, self.spool.take_snapshot, reporter
             ),
-            objects=self.objects,
+            objects=self.bucket.remessas,
             open_queue=open_queue,
             holds=holds,
             pause=ledger.pause,
             breaker=self.breaker,
             sender=Sender(
-                self.objects,
-                self.content_index,
+                self.bucket.remessas,
+                self.bucket.content_index,
                 self.claim_manager,
                 ledger.pause,
-                self.outbound,
+                self.spool.outbound,
                 self.executor,
                 reporter,
             ),
             client=self.client,
             observer=self.observer,
-            recorder=OutcomeRecorder(self.keys, self.outbox, self.tasks, reporter),
+            recorder=OutcomeRecorder(self.bucket.keys, self.outbox, self.tasks, reporter),
             tasks=self.tasks,
             notices=self.notices,
         ).run_cycle()
 
     def run_reception(self) -> None:
-        ledger, reporter, spool, archiver = self.ledger, self.reporter, self.inbound, self.archiver
+        ledger, reporter, spool, archiver = self.ledger, self.reporter, self.spool.inbound, self.archiver
         if not (spool and archiver):
             raise ValueError("reception needs ReceptionSettings")
-        tracker = ProvenanceTracker(self.log, ledger.checkpoint, reporter)
+        tracker = ProvenanceTracker(self.spool.log, ledger.checkpoint, reporter)
         missing = MissingRetornoDetector(spool, ledger.retornos, ledger.incidents, reporter)
         manifests = ManifestRepository(tracker, missing)
         ReceptionCycle(
@@ -174,14 +175,14 @@ class Services:
             tracker=tracker,
             collector=InboundCollector(spool, tracker, manifests, missing, reporter),
             manifests=manifests,
-            store=self.store,
+            store=self.bucket.store,
             breaker=self.breaker,
             client=self.client,
             observer=self.observer,
             uploader=RetornoUploader(
-                self.keys,
-                RetornoObjects(self.store, self.keys),
-                self.envelopes,
+                self.bucket.keys,
+                self.bucket.retornos,
+                self.bucket.envelopes,
                 ledger.retornos,
                 spool,
                 archiver,
@@ -196,7 +197,7 @@ class Services:
     def check_connection(self) -> None:
         self.check_name_rules()
         ConnectionCheck(
-            self.breaker, self.client, self.observer, self.log, self.ledger.pause, self.reporter
+            self.breaker, self.client, self.observer, self.spool.log, self.ledger.pause, self.reporter
         ).check_connection()
 
     def check_health(self) -> None:
@@ -206,17 +207,17 @@ class Services:
             self.ledger,
             self.breaker,
             self.notices,
-            self.outbound,
-            self.inbound,
-            self.log,
+            self.spool.outbound,
+            self.spool.inbound,
+            self.spool.log,
             self.reporter,
         )
         queue = QueueHealth(
             self.request.config_path,
             self.policy,
-            self.keys,
-            self.store,
-            self.objects,
+            self.bucket.keys,
+            self.bucket.store,
+            self.bucket.remessas,
             self.preview,
             self.ledger.incidents,
             self.executor,
@@ -231,21 +232,39 @@ class Services:
         check_name_rules(self.policy, self.ledger.remessas, self.reporter)
 
     def inspect_file(self) -> None:
-        local = LocalSources(self.keys, self.ledger, self.outbound, self.inbound, self.log, self.take_snapshot)
-        bucket = BucketSources(self.keys, self.store, self.envelopes, self.claims, self.ledger.remessas)
-        Inspector(local, bucket, CopyHasher(self.store), self.reporter).inspect_file(self.request.names[0])
+        local = LocalSources(
+            self.bucket.keys,
+            self.ledger,
+            self.spool.outbound,
+            self.spool.inbound,
+            self.spool.log,
+            self.spool.take_snapshot,
+        )
+        bucket = BucketSources(
+            self.bucket.keys, self.bucket.store, self.bucket.envelopes, self.bucket.claims, self.ledger.remessas
+        )
+        Inspector(local, bucket, CopyHasher(self.bucket.store), self.reporter).inspect_file(self.request.names[0])
 
     def deliver_statement(self) -> None:
-        keys, ledger, reporter = self.keys, self.ledger, self.reporter
+        keys, ledger, reporter = self.bucket.keys, self.ledger, self.reporter
         executor = self.start_executor(STATEMENT_THREADS)
-        tracker, hasher = ReadErrorCollector(reporter), CopyHasher(self.store)
-        listing = EnvelopeListing(keys, self.store, ledger.remessas)
+        tracker, hasher = ReadErrorCollector(reporter), CopyHasher(self.bucket.store)
+        listing = EnvelopeListing(keys, self.bucket.store, ledger.remessas)
         builder = StatementBuilder(
             ledger,
-            QueueRows(self.policy, keys, self.objects, self.preview, tracker, reporter),
-            EnvelopeRows(keys, listing, self.envelopes, ledger.outbox, tracker, executor, reporter),
-            LocalRows(keys, ledger, self.inbound, tracker),
-            ProofChecker(self.claims, ledger, self.inbound, self.take_snapshot, hasher, tracker, executor, reporter),
+            QueueRows(self.policy, keys, self.bucket.remessas, self.preview, tracker, reporter),
+            EnvelopeRows(keys, listing, self.bucket.envelopes, ledger.outbox, tracker, executor, reporter),
+            LocalRows(keys, ledger, self.spool.inbound, tracker),
+            ProofChecker(
+                self.bucket.claims,
+                ledger,
+                self.spool.inbound,
+                self.spool.take_snapshot,
+                hasher,
+                tracker,
+                executor,
+                reporter,
+            ),
             tracker,
         )
         deliver_statement(self.request, builder, reporter)
@@ -258,22 +277,22 @@ class Services:
 
     def cancel_remessas(self) -> None:
         Cancellation(
-            self.keys,
-            self.objects,
-            self.envelopes,
+            self.bucket.keys,
+            self.bucket.remessas,
+            self.bucket.envelopes,
             self.loader,
             self.claim_manager,
             self.ledger.decisions,
             self.ledger.incidents,
-            self.log,
-            self.take_snapshot,
+            self.spool.log,
+            self.spool.take_snapshot,
             self.reporter,
         ).cancel_remessas(self.request.names, self.request.reason)
 
     def release_remessas(self) -> None:
         Release(
             self.policy,
-            self.objects,
+            self.bucket.remessas,
             self.preview,
             self.ledger.incidents,
             self.ledger.pause,
@@ -282,7 +301,7 @@ class Services:
         ).release_remessas(self.request.names, self.request.reason)
 
     def resolve_incidents(self) -> None:
-        resolver = Resolver(self.ledger.incidents, self.take_snapshot, self.reporter)
+        resolver = Resolver(self.ledger.incidents, self.spool.take_snapshot, self.reporter)
         resolver.resolve_incidents(self.request.names, self.request.resolution, self.request.reason)
 
     def write_tasks(self) -> None:
@@ -305,10 +324,6 @@ class Services:
         return self.configuration.storage
 
     @cached_property
-    def keys(self) -> KeyLayout:
-        return self.storage.key_layout
-
-    @cached_property
     def policy(self) -> AdmissionPolicy:
         settings = self.settings
         return AdmissionPolicy(
@@ -326,9 +341,6 @@ class Services:
         self._exit_stack.callback(executor.shutdown, cancel_futures=True)
         return executor
 
-    def take_snapshot(self, tracked_names: Iterable[str], recent_since: datetime | None = None) -> SpoolSnapshot:
-        return SpoolSnapshot(self.outbound, self.settings.stcp_backup_dir, tracked_names, recent_since)
-
     @cached_property
     def executor(self) -> Executor:
         """For the work that the main thread waits for, which must not queue behind prefetching or the outbox."""
@@ -339,21 +351,8 @@ class Services:
         return Ledger((self.configuration.settings or self.settings).ledger_dir)
 
     @cached_property
-    def outbound(self) -> OutboundSpool:
-        return OutboundSpool(self.settings.stcp_outbound_dir)
-
-    @cached_property
-    def inbound(self) -> InboundSpool | None:
-        """None where only transmission is configured."""
-        inbound_directory, archive_directory = self.settings.stcp_inbound_dir, self.settings.stcp_received_dir
-        return InboundSpool(inbound_directory, archive_directory) if inbound_directory and archive_directory else None
-
-    @cached_property
-    def log(self) -> TransferLog:
-        settings = self.settings
-        return TransferLog(
-            directory=settings.stcp_log_dir, glob=settings.stcp_transfer_log_glob, profile=settings.stcp_profile
-        )
+    def spool(self) -> Spool:
+        return Spool(self.settings)
 
     @cached_property
     def client(self) -> StcpClient:
@@ -362,24 +361,9 @@ class Services:
     # The bucket
 
     @cached_property
-    def store(self) -> Store:
-        return Store(lambda: (self._create_client or create_s3_client)(self.storage), self.storage.bucket)
-
-    @cached_property
-    def objects(self) -> RemessaObjects:
-        return RemessaObjects(self.store, self.keys)
-
-    @cached_property
-    def envelopes(self) -> EnvelopeRepository:
-        return EnvelopeRepository(self.store, self.keys)
-
-    @cached_property
-    def claims(self) -> ClaimRepository:
-        return ClaimRepository(self.store, self.keys)
-
-    @cached_property
-    def content_index(self) -> ContentIndex:
-        return ContentIndex(self.store, self.keys)
+    def bucket(self) -> Bucket:
+        store = Store(lambda: (self._create_client or create_s3_client)(self.storage), self.storage.bucket)
+        return Bucket(store, self.storage.key_layout)
 
     # Steps that several modes share
 
@@ -393,42 +377,48 @@ class Services:
 
     @cached_property
     def observer(self) -> RunObserver:
-        return RunObserver(self.log, self.ledger.incidents, self.reporter)
+        return RunObserver(self.spool.log, self.ledger.incidents, self.reporter)
 
     @cached_property
     def notices(self) -> StopNotices:
-        return StopNotices(self.objects, self.loader, self.ledger.pause, self.executor, self.reporter)
+        return StopNotices(self.bucket.remessas, self.loader, self.ledger.pause, self.executor, self.reporter)
 
     @cached_property
     def mover(self) -> RemessaMover:
-        return RemessaMover(self.objects, self.ledger.incidents, self.take_snapshot)
+        return RemessaMover(self.bucket.remessas, self.ledger.incidents, self.spool.take_snapshot)
 
     @cached_property
     def archiver(self) -> RetornoArchiver | None:
-        return RetornoArchiver(self.inbound, self.ledger.retornos, self.ledger.incidents) if self.inbound else None
+        return (
+            RetornoArchiver(self.spool.inbound, self.ledger.retornos, self.ledger.incidents)
+            if self.spool.inbound
+            else None
+        )
 
     @cached_property
     def outbox(self) -> Outbox:
         ledger = self.ledger
-        return Outbox(ledger.outbox, ledger.remessas, ledger.incidents, self.envelopes, self.mover, self.archiver)
+        return Outbox(
+            ledger.outbox, ledger.remessas, ledger.incidents, self.bucket.envelopes, self.mover, self.archiver
+        )
 
     @cached_property
     def recovery(self) -> Recovery:
-        return Recovery(self.outbound, self.ledger.remessas, self.outbox, self.tasks, self.reporter)
+        return Recovery(self.spool.outbound, self.ledger.remessas, self.outbox, self.tasks, self.reporter)
 
     @cached_property
     def claim_manager(self) -> ClaimManager:
-        return ClaimManager(self.claims, self.ledger.remessas)
+        return ClaimManager(self.bucket.claims, self.ledger.remessas)
 
     @cached_property
     def loader(self) -> CandidateLoader:
         return CandidateLoader(
             self.policy,
-            self.keys,
-            self.objects,
-            self.envelopes,
-            self.claims,
-            self.content_index,
+            self.bucket.keys,
+            self.bucket.remessas,
+            self.bucket.envelopes,
+            self.bucket.claims,
+            self.bucket.content_index,
             self.ledger.remessas,
             self.ledger.outbox,
             self.ledger.decisions,
@@ -436,4 +426,4 @@ class Services:
 
     @cached_property
     def preview(self) -> QueuePreview:
-        return QueuePreview(self.loader, self.take_snapshot, self.executor)
+        return QueuePreview(self.loader, self.spool.take_snapshot, self.executor)

@@ -192,7 +192,7 @@ MUTATIONS = [
     Mutation(
         "a replaced object is moved as sent",
         "change_object_during_send",
-        "bucket/queue.py",
+        "bucket/remessas.py",
         "if queued and self._store.has_content(queued, etag=etag, sha256=sha256):",
         "if queued:",
     ),

@@ -1,7 +1,8 @@
-"""Builds the boto3 client, with the agent's retry policy."""
+"""Builds the boto3 client, with the agent's retry policy, and translates its exceptions into StorageError."""
 
 import contextlib
 import random
+from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import datetime
 from email.utils import parsedate_to_datetime
@@ -9,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import boto3
 import botocore.session
-from botocore import handlers, httpsession, loaders, utils
+from botocore import exceptions, handlers, httpsession, loaders, utils
 from botocore.config import Config
 
 from van_agent import __version__
-from van_agent.bucket.errors import translate_errors
 from van_agent.config.settings import StorageSettings
+from van_agent.domain.errors import PreconditionFailedError, StorageError
 from van_agent.domain.storage import Action
+from van_agent.messages import storage as text
 
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
@@ -24,6 +26,7 @@ MAX_ATTEMPTS = 3
 SOCKET_TIMEOUT_SECONDS = 30
 _METADATA_TIMEOUT_SECONDS = 2
 _MAX_CONNECTIONS = 96
+TRUNCATED_BODY_ERRORS = (exceptions.IncompleteReadError, exceptions.ResponseStreamingError, exceptions.ReadTimeoutError)
 
 # The attempts that the current download made in earlier requests. They count toward MAX_ATTEMPTS.
 previous_attempt_count = ContextVar("previous_attempt_count", default=0)
@@ -109,3 +112,34 @@ def _get_retry_delay(attempts: int, response: Any, **_: Any) -> Any:
     if response and response[1].get("Error", {}).get("Code") == "ConditionalRequestConflict":
         return compute_backoff_seconds(attempts)
     return None
+
+
+@contextlib.contextmanager
+def translate_errors(action: Action, key: str) -> Iterator[None]:
+    """The server's own message is omitted, since it may echo credentials."""
+    try:
+        yield
+    except exceptions.ClientError as error:
+        status, code = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"].get("Code", "")
+        error_class = PreconditionFailedError if status == 412 else StorageError
+        raise error_class(text.describe_response(action, key, status, code), status=status, code=code) from error
+    except exceptions.NoCredentialsError as error:
+        raise StorageError(text.describe_failure(action, key, text.NO_CREDENTIALS)) from error
+    except exceptions.SSLError as error:
+        raise StorageError(text.describe_failure(action, key, text.TLS_FAILED)) from error
+    except (exceptions.ConnectionError, exceptions.HTTPClientError, *TRUNCATED_BODY_ERRORS) as error:
+        cause = text.CONNECTION_FAILED.fill_template(error_type=type(error).__name__)
+        raise StorageError(text.describe_failure(action, key, cause)) from error
+    except exceptions.BotoCoreError as error:
+        cause = text.LIBRARY_ERROR.fill_template(error=error)
+        raise StorageError(text.describe_failure(action, key, cause)) from error
+
+
+@contextlib.contextmanager
+def suppress_not_found() -> Iterator[None]:
+    try:
+        yield
+    except StorageError as error:
+        # A HEAD response has no body, so its code is the bare status.
+        if error.code not in ("404", "NoSuchKey"):
+            raise

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from van_agent.bucket import client as policy
-from van_agent.bucket.errors import TRUNCATED_BODY_ERRORS, suppress_not_found, translate_errors
+from van_agent.bucket.client import TRUNCATED_BODY_ERRORS, suppress_not_found, translate_errors
 from van_agent.domain.errors import CorruptRecordError, PreconditionFailedError, StorageError
 from van_agent.domain.record import MAX_RECORD_BYTES
 from van_agent.domain.storage import Action, ObjectMetadata

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from van_agent.bucket.envelopes import EnvelopeRepository
-from van_agent.bucket.queue import RemessaObjects
+from van_agent.bucket.remessas import RemessaObjects
 from van_agent.bucket.shared_records import Claim
 from van_agent.commands.open_incidents import get_hold_keys, list_open_incidents
 from van_agent.cycle.outbound.candidate import Candidate
@@ -22,7 +22,7 @@ from van_agent.ledger.incidents import IncidentRepository
 from van_agent.messages import decisions as text
 from van_agent.messages import details
 from van_agent.messages.transmission import NAME_DEFECTS
-from van_agent.spool.snapshot import SnapshotFactory
+from van_agent.spool.spool import SnapshotFactory
 from van_agent.stcp.log import TransferLog
 from van_agent.system import clock
 

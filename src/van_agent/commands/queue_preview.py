@@ -9,7 +9,7 @@ from van_agent.cycle.outbound.candidate import Candidate
 from van_agent.cycle.outbound.loader import CandidateLoader
 from van_agent.domain.errors import AgentError
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.spool.snapshot import SnapshotFactory
+from van_agent.spool.spool import SnapshotFactory
 
 _BUFFER_SIZE = 64
 

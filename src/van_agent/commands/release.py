@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from van_agent.bucket.queue import RemessaObjects
+from van_agent.bucket.remessas import RemessaObjects
 from van_agent.commands.open_incidents import get_hold_keys, list_open_incidents
 from van_agent.commands.queue_preview import Admitted, QueuePreview
 from van_agent.cycle.circuit_breaker import CircuitBreaker

@@ -11,7 +11,7 @@ from van_agent.ledger.decisions import DecisionKind, build_decision
 from van_agent.ledger.incidents import IncidentRepository, OpenIncident
 from van_agent.messages import decisions as text
 from van_agent.messages.common import Subject
-from van_agent.spool.snapshot import SnapshotFactory
+from van_agent.spool.spool import SnapshotFactory
 
 
 class Resolver:

@@ -11,7 +11,7 @@ from van_agent.domain.client_run import ClientRun
 from van_agent.domain.errors import CorruptRecordError
 from van_agent.domain.events import Severity
 from van_agent.domain.evidence import SendEvidence
-from van_agent.ledger.breaker import Block, BreakerRepository, BreakerState
+from van_agent.ledger.ledger import Block, BreakerRepository, BreakerState
 from van_agent.messages import connection as text
 from van_agent.messages.common import Subject
 from van_agent.stcp.client import StcpClient

@@ -3,14 +3,14 @@
 import dataclasses
 from concurrent.futures import Executor
 
-from van_agent.bucket.queue import RemessaObjects
+from van_agent.bucket.remessas import RemessaObjects
 from van_agent.cycle.outbound.loader import CandidateLoader
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.errors import AgentError
 from van_agent.domain.events import Message, Severity
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.breaker import Block
 from van_agent.ledger.decisions import PauseRepository
+from van_agent.ledger.ledger import Block
 from van_agent.messages import connection as text
 from van_agent.messages.common import Subject
 from van_agent.system import clock

@@ -21,7 +21,7 @@ from van_agent.ledger.remessas import RemessaRepository
 from van_agent.messages import transmission as text
 from van_agent.messages.common import Subject
 from van_agent.spool.outbound import OutboundSpool
-from van_agent.spool.snapshot import SnapshotFactory, SpoolSnapshot
+from van_agent.spool.spool import SnapshotFactory, SpoolSnapshot
 
 
 @dataclasses.dataclass(eq=False, repr=False)

@@ -4,7 +4,7 @@ import dataclasses
 import enum
 from collections.abc import Callable, Mapping, Sequence
 
-from van_agent.bucket.queue import RemessaObjects
+from van_agent.bucket.remessas import RemessaObjects
 from van_agent.cycle.circuit_breaker import CircuitBreaker
 from van_agent.cycle.notices import StopNotices
 from van_agent.cycle.observer import RunObserver

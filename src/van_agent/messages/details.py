@@ -10,8 +10,8 @@ from van_agent.domain.outcome import Classification, FailureReason, ReviewReason
 from van_agent.domain.provenance import Provenance
 from van_agent.domain.refusals import RefusalReason
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.messages.codes import describe_code
 from van_agent.messages.common import Subject, describe_error, format_local_time
+from van_agent.messages.connection import describe_code
 
 _HAS_LEFT = "O arquivo saiu para o banco e não deve ser pago de novo."
 _ASK_THE_BANK = "Não pague de novo sem confirmar com o banco: o arquivo pode ter saído."

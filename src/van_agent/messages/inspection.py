@@ -6,7 +6,7 @@ from datetime import datetime
 from van_agent.domain.diagnosis import Diagnosis
 from van_agent.domain.events import Message
 from van_agent.domain.log_line import LogLine, Operation
-from van_agent.messages.codes import describe_code
+from van_agent.messages.connection import describe_code
 from van_agent.system import clock
 
 

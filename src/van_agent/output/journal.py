@@ -7,7 +7,7 @@ from van_agent.cycle.reporter import Reporter
 from van_agent.domain.events import Event, Message, Severity
 from van_agent.ledger.journal import JournalEventType, JournalRepository
 from van_agent.messages import common as text
-from van_agent.output.json_document import serialize_event
+from van_agent.output.console import serialize_event
 from van_agent.system import clock
 
 _LOCK_TIMEOUT_SECONDS = 2

@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from datetime import timedelta
 from pathlib import Path
 
-from van_agent.bucket.queue import RemessaObjects
+from van_agent.bucket.remessas import RemessaObjects
 from van_agent.bucket.store import Store
 from van_agent.commands.health.results import Check, report_check
 from van_agent.commands.open_incidents import get_hold_keys, list_open_incidents

@@ -23,7 +23,7 @@ from van_agent.messages import inspection as text
 from van_agent.messages.inspection import Source
 from van_agent.spool.inbound import InboundSpool
 from van_agent.spool.outbound import OutboundSpool
-from van_agent.spool.snapshot import SnapshotFactory
+from van_agent.spool.spool import SnapshotFactory
 from van_agent.stcp.log import TransferLog
 from van_agent.system import clock, files
 

@@ -16,7 +16,7 @@ from van_agent.ledger.ledger import Ledger
 from van_agent.messages import statement as text
 from van_agent.messages.common import Subject, format_list
 from van_agent.spool.inbound import InboundSpool
-from van_agent.spool.snapshot import SnapshotFactory
+from van_agent.spool.spool import SnapshotFactory
 from van_agent.system import clock
 
 # Lists the local copies of a name. None if the directory could not be listed.

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from van_agent.bucket.queue import RemessaObjects
+from van_agent.bucket.remessas import RemessaObjects
 from van_agent.commands.queue_preview import Admitted, QueuePreview
 from van_agent.commands.statement.envelope_rows import build_envelope_row
 from van_agent.commands.statement.gaps import ReadErrorCollector

@@ -49,7 +49,7 @@ class MissingRetornoDetector:
             self._report_missing(name, occurrence)
 
     def _predates_checkpoint(self, path: Path, checkpoint: LogCheckpoint) -> bool:
-        """If so, the archived file's own line was read before, and a line after `checkpoint` is about a later file of that name."""
+        """If so, its own line was read before, and a line after `checkpoint` is about a later file of that name."""
         record = self._retornos.read_record(files.compute_sha256(path))
         return bool(record and checkpoint.last_arrival_at and record.registered_at <= checkpoint.last_arrival_at)
 

@@ -11,7 +11,7 @@ from van_agent.domain.errors import CorruptRecordError
 from van_agent.domain.events import Severity
 from van_agent.domain.log_line import LogLine, Operation, normalize_name, parse_line
 from van_agent.domain.provenance import LogCheckpoint, Provenance
-from van_agent.ledger.checkpoint import CheckpointRepository
+from van_agent.ledger.ledger import CheckpointRepository
 from van_agent.messages import reception as text
 from van_agent.messages.common import Subject
 from van_agent.stcp.log import LogOffsets, TransferLog

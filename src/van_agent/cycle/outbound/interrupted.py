@@ -7,7 +7,7 @@ from van_agent.domain.envelope import Outcome
 from van_agent.domain.evidence import InterruptedSendEvidence
 from van_agent.domain.outcome import classify_interrupted_send
 from van_agent.messages import details
-from van_agent.spool.snapshot import SnapshotFactory
+from van_agent.spool.spool import SnapshotFactory
 from van_agent.stcp.log import TransferLog
 
 # How much older than the intent a log file's modification time may be, if the clock was set back.

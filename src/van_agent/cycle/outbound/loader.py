@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from van_agent.bucket.envelopes import EnvelopeRepository
-from van_agent.bucket.queue import RemessaObjects
+from van_agent.bucket.remessas import RemessaObjects
 from van_agent.bucket.shared_records import ClaimRepository, ContentIndex
 from van_agent.cycle.outbound.admission import AdmissionDecision, decide_admission
 from van_agent.cycle.outbound.candidate import AdmissionPolicy, Candidate
@@ -16,7 +16,7 @@ from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.decisions import DecisionKind, DecisionRepository
 from van_agent.ledger.outbox import OutboxRepository
 from van_agent.ledger.remessas import RemessaRepository
-from van_agent.spool.snapshot import SpoolSnapshot
+from van_agent.spool.spool import SpoolSnapshot
 from van_agent.system import clock
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from van_agent.bucket.queue import RemessaObjects
+from van_agent.bucket.remessas import RemessaObjects
 from van_agent.domain.envelope import Envelope, TransferStatus
 from van_agent.domain.errors import PreconditionFailedError
 from van_agent.domain.events import Event, Severity
@@ -13,7 +13,7 @@ from van_agent.ledger.incidents import IncidentRepository
 from van_agent.ledger.outbox import OutboxEntry
 from van_agent.messages import outbox as text
 from van_agent.spool.backup import BackupIndex
-from van_agent.spool.snapshot import SnapshotFactory
+from van_agent.spool.spool import SnapshotFactory
 from van_agent.system import files
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 
 from van_agent.bucket.envelopes import EnvelopeRepository
-from van_agent.bucket.queue import RemessaObjects
+from van_agent.bucket.remessas import RemessaObjects
 from van_agent.cycle.outbound.admission import AdmissionAction
 from van_agent.cycle.outbound.candidate import Candidate
 from van_agent.cycle.outbound.claims import ClaimManager

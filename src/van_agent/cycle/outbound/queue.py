@@ -17,7 +17,7 @@ from van_agent.domain.events import Severity
 from van_agent.domain.refusals import Hold
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.messages import transmission as text
-from van_agent.spool.snapshot import SpoolSnapshot
+from van_agent.spool.spool import SpoolSnapshot
 from van_agent.stcp.client import MAX_FILTER_LENGTH
 
 _MAX_RELOADS = 3

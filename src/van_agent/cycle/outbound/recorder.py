@@ -16,7 +16,7 @@ from van_agent.domain.outcome import classify_outcome
 from van_agent.ledger.outbox import OutboxEntry
 from van_agent.messages import details
 from van_agent.messages import transmission as text
-from van_agent.spool.snapshot import SpoolSnapshot
+from van_agent.spool.spool import SpoolSnapshot
 from van_agent.system import clock
 
 

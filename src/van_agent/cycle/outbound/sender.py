@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
-from van_agent.bucket.queue import RemessaObjects
+from van_agent.bucket.remessas import RemessaObjects
 from van_agent.bucket.shared_records import ContentIndex
 from van_agent.cycle.outbound.candidate import Candidate
 from van_agent.cycle.outbound.claims import ClaimLostError, ClaimManager

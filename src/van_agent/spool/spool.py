@@ -1,13 +1,17 @@
-"""Where some names appear on this machine: SAÍDA, BACKUP and `retidos`."""
+"""The client's directories and log, and where some names appear in them: SAÍDA, BACKUP and `retidos`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 
+from van_agent.config.settings import AgentSettings
 from van_agent.domain import names
 from van_agent.domain.evidence import SpoolTraces
+from van_agent.domain.storage import ObjectMetadata
 from van_agent.spool.backup import BackupIndex
+from van_agent.spool.inbound import InboundSpool
 from van_agent.spool.outbound import OutboundSpool
+from van_agent.stcp.log import TransferLog
 from van_agent.system import files
 
 
@@ -44,6 +48,32 @@ class SpoolSnapshot:
 
 
 type SnapshotFactory = Callable[..., SpoolSnapshot]
+
+
+class Spool:
+    def __init__(self, settings: AgentSettings) -> None:
+        self.backup_directory = settings.stcp_backup_dir
+        self.outbound = OutboundSpool(settings.stcp_outbound_dir)
+        inbound_directory, archive_directory = settings.stcp_inbound_dir, settings.stcp_received_dir
+        # None where only transmission is configured.
+        self.inbound = (
+            InboundSpool(inbound_directory, archive_directory) if inbound_directory and archive_directory else None
+        )
+        self.log = TransferLog(
+            directory=settings.stcp_log_dir, glob=settings.stcp_transfer_log_glob, profile=settings.stcp_profile
+        )
+
+    def take_snapshot(self, tracked_names: Iterable[str], recent_since: datetime | None = None) -> SpoolSnapshot:
+        return SpoolSnapshot(self.outbound, self.backup_directory, tracked_names, recent_since)
+
+    def take_queue_snapshot(self, listing: Mapping[str, ObjectMetadata]) -> SpoolSnapshot:
+        """For admission, which also looks in BACKUP for each object's content."""
+        return self.take_snapshot(listing, min((item.modified for item in listing.values()), default=None))
+
+    def scan_backup(self, name: str) -> BackupIndex:
+        backup = BackupIndex(self.backup_directory, [name])
+        backup.refresh_index()
+        return backup
 
 
 def _group_entries(entry_names: Iterable[str], get_keys: Callable[[str], Iterable[str]]) -> dict[str, list[str]]:
