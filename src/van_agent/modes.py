@@ -1,8 +1,35 @@
-"""The table of modes. To add one, add a row here, its help in `messages.usage`, and its wiring in `services`."""
+"""The table of modes. To add one, add a row here, and its help in `messages.usage`."""
+
+# Each mode's code is loaded only when its lambda runs.
+__lazy_modules__ = [
+    "van_agent.commands.decisions",
+    "van_agent.commands.health",
+    "van_agent.commands.inspection",
+    "van_agent.commands.preflight",
+    "van_agent.commands.schedule",
+    "van_agent.commands.statement.command",
+    "van_agent.cycle.reception",
+    "van_agent.cycle.transmission",
+]
 
 import enum
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
+
+from van_agent.commands.decisions import (
+    cancel_remessas,
+    pause_transmission,
+    release_remessas,
+    resolve_incidents,
+    resume_transmission,
+)
+from van_agent.commands.health import check_health
+from van_agent.commands.inspection import inspect_file
+from van_agent.commands.preflight import check_connection
+from van_agent.commands.schedule import write_tasks
+from van_agent.commands.statement.command import deliver_statement
+from van_agent.cycle.reception import ReceptionCycle
+from van_agent.cycle.transmission import TransmissionCycle
 
 if TYPE_CHECKING:
     from van_agent.services import Services
@@ -33,45 +60,55 @@ class Mode(NamedTuple):
         return self.required_options + self.other_options
 
 
+def _run_cycle(cycle_class: type[TransmissionCycle | ReceptionCycle], services: Services) -> None:
+    ledger, bucket, spool = services.ledger, services.bucket, services.spool
+    cycle_class(services.settings, ledger, bucket, spool, services.executors, services.reporter).run_cycle()
+
+
 MODES = {
     mode.name: mode
     for mode in (
-        Mode("transmissao", lambda services: services.run_transmission(), is_cycle=True),
-        Mode("recepcao", lambda services: services.run_reception(), scope=SettingsScope.RECEPTION, is_cycle=True),
-        Mode("ensaio", lambda services: services.check_connection(), uses_bucket=False, is_preflight=True),
-        Mode("situacao", lambda services: services.check_health(), is_journalled=False, fails_on_warning=True),
-        Mode("conferir", lambda services: services.inspect_file(), ("arquivo",), is_journalled=False),
+        Mode("transmissao", lambda services: _run_cycle(TransmissionCycle, services), is_cycle=True),
+        Mode(
+            "recepcao",
+            lambda services: _run_cycle(ReceptionCycle, services),
+            scope=SettingsScope.RECEPTION,
+            is_cycle=True,
+        ),
+        Mode("ensaio", lambda services: check_connection(services), uses_bucket=False, is_preflight=True),
+        Mode("situacao", lambda services: check_health(services), is_journalled=False, fails_on_warning=True),
+        Mode("conferir", lambda services: inspect_file(services), ("arquivo",), is_journalled=False),
         Mode(
             "extrato",
-            lambda services: services.deliver_statement(),
+            lambda services: deliver_statement(services),
             other_options=("de", "ate", "destino"),
             is_journalled=False,
         ),
         Mode(
             "pausar",
-            lambda services: services.pause_transmission(),
+            lambda services: pause_transmission(services),
             ("motivo",),
             scope=SettingsScope.LEDGER,
             uses_bucket=False,
         ),
         Mode(
             "retomar",
-            lambda services: services.resume_transmission(),
+            lambda services: resume_transmission(services),
             other_options=("motivo",),
             scope=SettingsScope.LEDGER,
             uses_bucket=False,
         ),
-        Mode("cancelar", lambda services: services.cancel_remessas(), ("arquivo", "motivo")),
-        Mode("liberar", lambda services: services.release_remessas(), ("arquivo", "motivo"), ("todos",)),
+        Mode("cancelar", lambda services: cancel_remessas(services), ("arquivo", "motivo")),
+        Mode("liberar", lambda services: release_remessas(services), ("arquivo", "motivo"), ("todos",)),
         Mode(
             "resolver",
-            lambda services: services.resolve_incidents(),
+            lambda services: resolve_incidents(services),
             ("arquivo", "resultado", "motivo"),
             ("todos",),
             uses_bucket=False,
         ),
         Mode(
-            "agendamento", lambda services: services.write_tasks(), ("destino",), uses_bucket=False, is_journalled=False
+            "agendamento", lambda services: write_tasks(services), ("destino",), uses_bucket=False, is_journalled=False
         ),
     )
 }

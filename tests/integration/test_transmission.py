@@ -11,7 +11,7 @@ from stcp_encenado.fake_client.transfer_log import Operation
 from stcp_encenado.sandbox.samples import format_remessa_name, make_sample_content
 from tests.support.samples import CLAIM_PREFIX, INVALID_NAME, A, B, C, D, get_claim_key
 from tests.support.system import WAIT_TIMEOUT_SECONDS, compute_sha256, list_file_names
-from van_agent.cycle.outbound import candidate
+from van_agent.cycle.outbound import admission
 from van_agent.system.clock import Deadline
 
 
@@ -187,7 +187,7 @@ def test_backup_with_a_short_stamp_and_no_log_is_still_evidence(agent):
     ids=["pattern", "length", "empty", "large"],
 )
 def test_agent_refuses_without_running_the_client(agent, monkeypatch, name, data, expected_tag):
-    monkeypatch.setattr(candidate, "MAX_REMESSA_BYTES", 100)
+    monkeypatch.setattr(admission, "MAX_REMESSA_BYTES", 100)
     agent.enqueue_remessas(name, data=data)
     assert agent.run_mode("transmissao", VAN_AGENT_NAME_MAX_LENGTH=40).exit_code == 0
     agent.assert_final_state(name, "falha", delivery_count=0)

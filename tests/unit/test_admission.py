@@ -7,9 +7,13 @@ import pytest
 
 from tests.support.samples import CREATED_AT, INVALID_NAME, A, B, C, format_go_envelope, get_claim_key
 from van_agent.bucket.shared_records import Claim, Versioned
-from van_agent.cycle.outbound.admission import AdmissionAction, decide_admission
-from van_agent.cycle.outbound.candidate import AdmissionPolicy, Candidate
-from van_agent.cycle.outbound.holds import compute_hold
+from van_agent.cycle.outbound.admission import (
+    AdmissionAction,
+    AdmissionPolicy,
+    Candidate,
+    compute_hold,
+    decide_admission,
+)
 from van_agent.domain.envelope import parse_envelope
 from van_agent.domain.evidence import SpoolTraces
 from van_agent.domain.refusals import Hold

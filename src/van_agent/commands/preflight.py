@@ -1,7 +1,6 @@
 """`ensaio`: proves an installation, and cannot send anything."""
 
 import contextlib
-import dataclasses
 import functools
 import os
 from collections.abc import Callable, Mapping
@@ -9,21 +8,20 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from van_agent.cycle.circuit_breaker import CircuitBreaker
-from van_agent.cycle.observer import RunObserver
+from van_agent.commands.name_check import check_name_rules
+from van_agent.cycle.connection import Connection
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.errors import ConfigurationError, CorruptRecordError
 from van_agent.domain.events import Message, Severity
-from van_agent.ledger.decisions import PauseRepository
 from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.repository import HashedRepository
 from van_agent.messages import common, connection, incidents
 from van_agent.messages import preflight as text
 from van_agent.messages.common import Subject
 from van_agent.output.heartbeat import MonitorError, send_heartbeat
+from van_agent.services import Services
 from van_agent.spool.inbound import get_arrivals_directory
 from van_agent.spool.outbound import OutboundSpool
-from van_agent.stcp.client import StcpClient
 from van_agent.stcp.log import TransferLog
 from van_agent.system import clock, files, identity, platform
 
@@ -68,41 +66,36 @@ def check_monitor(url: str | None, ca_bundle: str | None, reporter: Reporter) ->
         reporter.emit_message(Severity.WARNING, Subject.MONITOR, common.describe_error(error))
 
 
-@dataclasses.dataclass(frozen=True)
-class ConnectionCheck:
-    breaker: CircuitBreaker
-    client: StcpClient
-    observer: RunObserver
-    log: TransferLog
-    pause: PauseRepository
-    reporter: Reporter
+def check_connection(services: Services) -> None:
+    """Probe the bank and look for the log. Only if both work is a block lifted."""
+    check_name_rules(services)
+    reporter, is_paused = services.reporter, services.ledger.pause.is_paused()
+    bank_connection = Connection(services.settings, services.ledger, services.spool, reporter)
+    breaker = bank_connection.breaker
+    breaker.recover_interrupted_run()
+    has_succeeded, run = bank_connection.run_probe()
+    if has_succeeded:
+        reporter.emit_message(Severity.OK, Subject.CONNECTION, text.PROBE_WORKED)
+    has_log = _run_check(reporter, Subject.LOG, functools.partial(_check_log_files, services.spool.log))
+    if has_log and not run.lines:
+        reporter.emit_message(Severity.WARNING, text.NEW_LOG_LINES, text.NO_NEW_LINES)
+    if (block := breaker.state.block) and has_succeeded and has_log:
+        breaker.reset_breaker()
+        message = text.BLOCK_LIFTED_UNDER_PAUSE if is_paused else text.BLOCK_LIFTED
+        reporter.emit_message(Severity.OK, text.BLOCK, message.fill_template(reason=block.reason))
+    elif block:
+        message = connection.describe_block(block.kind, block.reason, block.since)
+        reporter.emit_message(Severity.BLOCK, Subject.CONNECTION, message)
+    if is_paused:
+        reporter.emit_message(Severity.WARNING, Subject.PAUSE, text.STILL_PAUSED)
 
-    def check_connection(self) -> None:
-        """Probe the bank and look for the log. Only if both work is a block lifted."""
-        reporter, is_paused = self.reporter, self.pause.is_paused()
-        self.breaker.recover_interrupted_run()
-        has_succeeded, run = self.breaker.run_probe(self.client, self.observer)
-        if has_succeeded:
-            reporter.emit_message(Severity.OK, Subject.CONNECTION, text.PROBE_WORKED)
-        has_log = _run_check(reporter, Subject.LOG, self._check_log_files)
-        if has_log and not run.lines:
-            reporter.emit_message(Severity.WARNING, text.NEW_LOG_LINES, text.NO_NEW_LINES)
-        if (block := self.breaker.state.block) and has_succeeded and has_log:
-            self.breaker.reset_breaker()
-            message = text.BLOCK_LIFTED_UNDER_PAUSE if is_paused else text.BLOCK_LIFTED
-            reporter.emit_message(Severity.OK, text.BLOCK, message.fill_template(reason=block.reason))
-        elif block:
-            message = connection.describe_block(block.kind, block.reason, block.since)
-            reporter.emit_message(Severity.BLOCK, Subject.CONNECTION, message)
-        if is_paused:
-            reporter.emit_message(Severity.WARNING, Subject.PAUSE, text.STILL_PAUSED)
 
-    def _check_log_files(self) -> str:
-        file_names = self.log.list_file_names()
-        description = common.describe_log_files(file_names, self.log.glob, self.log.directory)
-        if not file_names:
-            raise ConfigurationError(Message(description, common.CHECK_LOG_SETTINGS))
-        return description
+def _check_log_files(log: TransferLog) -> str:
+    file_names = log.list_file_names()
+    description = common.describe_log_files(file_names, log.glob, log.directory)
+    if not file_names:
+        raise ConfigurationError(Message(description, common.CHECK_LOG_SETTINGS))
+    return description
 
 
 def _run_check(reporter: Reporter, subject: str, check: Callable[[], str]) -> bool:

@@ -1,15 +1,13 @@
 """What admission would do with each queued object. It changes nothing."""
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor
 from typing import NamedTuple
 
-from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecision
-from van_agent.cycle.outbound.candidate import Candidate
+from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecision, Candidate
 from van_agent.cycle.outbound.loader import CandidateLoader
 from van_agent.domain.errors import AgentError
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.spool.spool import SnapshotFactory
+from van_agent.services import Services
 
 _BUFFER_SIZE = 64
 
@@ -20,14 +18,15 @@ class Admitted(NamedTuple):
 
 
 class QueuePreview:
-    def __init__(self, loader: CandidateLoader, take_snapshot: SnapshotFactory, executor: Executor) -> None:
-        self._loader, self._take_snapshot, self._executor = loader, take_snapshot, executor
+    def __init__(self, services: Services) -> None:
+        self._loader = CandidateLoader(services.settings, services.ledger, services.bucket)
+        self.policy, self._spool, self._executor = self._loader.policy, services.spool, services.executors.foreground
 
     def preview_queue(
         self, listing: Mapping[str, ObjectMetadata]
     ) -> Iterator[tuple[str, Admitted | AgentError | OSError]]:
         """In the order of `listing`. A name whose look-up fails has the error in place of a decision."""
-        snapshot = self._take_snapshot(listing, min((item.modified for item in listing.values()), default=None))
+        snapshot = self._spool.take_queue_snapshot(listing)
         # A cycle would add each sendable name to the content index before it admits the next.
         sendable_names: dict[str | None, list[str]] = {}
         results = self._executor.map(self._load_candidate, listing, listing.values(), buffersize=_BUFFER_SIZE)

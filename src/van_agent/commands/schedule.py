@@ -5,16 +5,15 @@ import math
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from xml.etree import ElementTree
 
-from van_agent.cycle.reporter import Reporter
 from van_agent.domain.errors import ConfigurationError
 from van_agent.domain.events import Message, Severity
-from van_agent.domain.request import Request
 from van_agent.messages import preflight as text
+from van_agent.services import Services
 from van_agent.system import clock, files
 
 _NAMESPACE = "http://schemas.microsoft.com/windows/2004/02/mit/task"
@@ -23,7 +22,12 @@ _START_OFFSETS = {"transmissao": timedelta(), "recepcao": timedelta(minutes=2, s
 _UNSCHEDULABLE = re.compile(r'%|\$\(|["\x00-\x1f\ud800-\udfff\ufffe\uffff]')
 
 
-def write_tasks(request: Request, timeout_seconds: int, environment_names: Sequence[str], reporter: Reporter) -> None:
+def write_tasks(services: Services) -> None:
+    request, reporter = services.request, services.reporter
+    timeout_seconds, environment_names = (
+        services.settings.task_timeout_seconds,
+        services.configuration.environment_names,
+    )
     program, *options = _get_program_arguments()
     options += ["--config", _quote_path(request.config_path)] if request.config_path else []
     midnight = clock.convert_to_local(clock.get_now()).replace(hour=0, minute=0, second=0, tzinfo=None)

@@ -1,16 +1,15 @@
 """Tells the operator that sending has stopped, and what is waiting."""
 
-import dataclasses
 from concurrent.futures import Executor
 
-from van_agent.bucket.remessas import RemessaObjects
+from van_agent.bucket.bucket import Bucket
+from van_agent.config.settings import AgentSettings
 from van_agent.cycle.outbound.loader import CandidateLoader
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.errors import AgentError
 from van_agent.domain.events import Message, Severity
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.decisions import PauseRepository
-from van_agent.ledger.ledger import Block
+from van_agent.ledger.ledger import Block, Ledger
 from van_agent.messages import connection as text
 from van_agent.messages.common import Subject
 from van_agent.system import clock
@@ -18,13 +17,12 @@ from van_agent.system import clock
 _BUFFER_SIZE = 64
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class StopNotices:
-    objects: RemessaObjects
-    loader: CandidateLoader
-    pause: PauseRepository
-    executor: Executor
-    reporter: Reporter
+    def __init__(
+        self, settings: AgentSettings, ledger: Ledger, bucket: Bucket, executor: Executor, reporter: Reporter
+    ) -> None:
+        self._ledger, self._bucket, self._executor, self._reporter = ledger, bucket, executor, reporter
+        self._loader = CandidateLoader(settings, ledger, bucket)
 
     def report_block(self, block: Block) -> None:
         self._emit_with_queue(
@@ -32,7 +30,7 @@ class StopNotices:
         )
 
     def report_pause(self) -> None:
-        pause = self.pause.read_pause()
+        pause = self._ledger.pause.read_pause()
         message = text.describe_pause(pause.timestamp, pause.user, pause.reason) if pause else text.PAUSE_UNREADABLE
         self._emit_with_queue(Severity.BLOCK, Subject.PAUSE, message)
 
@@ -41,16 +39,16 @@ class StopNotices:
 
     def _emit_with_queue(self, severity: Severity, subject: str, message: Message) -> None:
         try:
-            queue = self.objects.list_queue()
-            items = list(self.executor.map(self._describe_queued, queue, queue.values(), buffersize=_BUFFER_SIZE))
+            queue = self._bucket.remessas.list_queue()
+            items = list(self._executor.map(self._describe_queued, queue, queue.values(), buffersize=_BUFFER_SIZE))
         except AgentError:
             items = [text.QUEUE_UNAVAILABLE]
-        self.reporter.emit_message(severity, subject, text.introduce_queue(message, len(items)), items=items)
+        self._reporter.emit_message(severity, subject, text.introduce_queue(message, len(items)), items=items)
 
     def _describe_queued(self, name: str, queued: ObjectMetadata) -> str:
         """Treasury may pay this list by other means, so a file that may have left must not pass for a waiting one."""
         try:
-            candidate = self.loader.load_history(name, queued)
+            candidate = self._loader.load_history(name, queued)
             was_attempted = candidate.has_history or bool(candidate.final_prefixes)
         except AgentError, OSError:
             return text.describe_unverified(name)

@@ -1,99 +1,105 @@
 """The reception cycle, as its numbered steps. It errs toward keeping more."""
 
-import dataclasses
 from collections.abc import Collection
 
-from van_agent.bucket.store import Store
-from van_agent.cycle.circuit_breaker import CircuitBreaker
-from van_agent.cycle.inbound.collector import CollectionResult, InboundCollector
-from van_agent.cycle.inbound.manifests import ManifestRepository
-from van_agent.cycle.inbound.provenance import ProvenanceTracker
-from van_agent.cycle.inbound.uploader import RetornoUploader
+from van_agent.bucket.bucket import Bucket
+from van_agent.config.settings import AgentSettings
+from van_agent.cycle.connection import Connection
+from van_agent.cycle.inbound.collection import CollectionResult, InboundCollector
+from van_agent.cycle.inbound.upload import RetornoUploader
 from van_agent.cycle.notices import StopNotices
-from van_agent.cycle.observer import RunObserver
-from van_agent.cycle.recovery import Recovery
+from van_agent.cycle.outbound.sender import withdraw_known_files
+from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
+from van_agent.cycle.tasks import BackgroundTasks, Executors
 from van_agent.domain.client_run import ClientRun
 from van_agent.domain.events import Severity
+from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.outbox import OutboxEntry
 from van_agent.messages import reception as text
 from van_agent.messages.common import Subject
-from van_agent.spool.inbound import InboundSpool
-from van_agent.stcp.client import StcpClient
+from van_agent.spool.spool import Spool
 from van_agent.system.clock import Deadline
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class ReceptionCycle:
-    deadline: Deadline
-    recovery: Recovery
-    spool: InboundSpool
-    tracker: ProvenanceTracker
-    collector: InboundCollector
-    manifests: ManifestRepository
-    breaker: CircuitBreaker
-    client: StcpClient
-    observer: RunObserver
-    store: Store
-    uploader: RetornoUploader
-    notices: StopNotices
-    reporter: Reporter
+    def __init__(
+        self,
+        settings: AgentSettings,
+        ledger: Ledger,
+        bucket: Bucket,
+        spool: Spool,
+        executors: Executors,
+        reporter: Reporter,
+    ) -> None:
+        if not spool.inbound:
+            raise ValueError("reception needs a spool with an inbound directory")
+        self._ledger, self._bucket, self._spool, self._inbound = ledger, bucket, spool, spool.inbound
+        self._deadline, self._reporter = Deadline(settings.cycle_timeout_seconds), reporter
+        self._outbox, self._tasks = (
+            Outbox(ledger, bucket, spool, reporter),
+            BackgroundTasks(executors.background, reporter),
+        )
+        self._connection = Connection(settings, ledger, spool, reporter)
+        self._breaker = self._connection.breaker
+        self._collector = InboundCollector(ledger, spool.inbound, spool.log, reporter)
+        self._uploader = RetornoUploader(ledger, bucket, spool.inbound, self._outbox, executors.foreground, reporter)
+        self._notices = StopNotices(settings, ledger, bucket, executors.foreground, reporter)
 
     def run_cycle(self) -> None:
         # 0. Withdraw known files from SAÍDA, and replay the outbox.
-        self.recovery.withdraw_known_files()
-        open_entries = self.recovery.replay_outbox()
+        withdraw_known_files(self._ledger, self._spool, self._reporter)
+        open_entries = self._outbox.replay_entries(self._tasks)
 
         # Whatever fails in steps 1 to 3, what has been collected is still uploaded.
         run = None
-        with self.reporter.isolate_errors(Subject.INBOUND):
+        with self._reporter.isolate_errors(Subject.INBOUND):
             # 1. Make what waits in ENTRADA safe from the client, and run the client.
-            self.collector.load_checkpoint()
-            collection = self.collector.collect_files(open_entries)
-            self.breaker.recover_interrupted_run()
+            self._collector.load_checkpoint()
+            collection = self._collector.collect_files(open_entries)
+            self._breaker.recover_interrupted_run()
             if self._can_run_client(collection):
                 run = self._run_client(collection)
 
                 # 2 and 3. Read the log since the checkpoint, and collect the files that arrived.
-                self.collector.collect_files(open_entries, run)
-                self.tracker.warn_if_log_is_missing()
+                self._collector.collect_files(open_entries, run)
+                self._collector.tracker.warn_if_log_is_missing()
 
         # 4 to 6. Upload, record, publish and archive each file.
         self._upload_arrivals(open_entries, has_run_lines=bool(run and run.has_paired_lines))
 
-        if self.breaker.blocks_reception and self.breaker.state.block:
-            self.notices.report_block(self.breaker.state.block)
+        if self._breaker.blocks_reception and self._breaker.state.block:
+            self._notices.report_block(self._breaker.state.block)
 
     def _can_run_client(self, collection: CollectionResult) -> bool:
         # One file that cannot be moved stops nothing. Several, and none moved, is a fault of the directories.
         if collection.failure_count > 1 and not collection.moved_count:
-            self.reporter.emit_message(Severity.ERROR, Subject.INBOUND, text.NO_FILE_MOVED)
+            self._reporter.emit_message(Severity.ERROR, Subject.INBOUND, text.NO_FILE_MOVED)
             return False
-        return self.tracker.is_ledger_current and not self.breaker.blocks_reception
+        return self._collector.tracker.is_ledger_current and not self._breaker.blocks_reception
 
     def _run_client(self, collection: CollectionResult) -> ClientRun:
-        log_offsets = self.observer.get_log_offsets()
-        self.breaker.begin_run()
-        with self.client.start_reception() as wait_for_result:
-            self.store.prepare_client()
+        log_offsets = self._connection.begin_run()
+        with self._connection.client.start_reception() as wait_for_result:
+            self._bucket.store.prepare_client()
             result = wait_for_result()
-        run = self.observer.observe_run(result, log_offsets)
+        run = self._connection.observe_run(result, log_offsets)
         has_received = False
         try:
-            has_received = not collection.remaining_names.issuperset(self.spool.list_inbound_files().names)
+            has_received = not collection.remaining_names.issuperset(self._inbound.list_inbound_files().names)
         finally:
-            self.breaker.record_result(run, has_received=has_received)
+            self._breaker.record_result(run, has_received=has_received)
         return run
 
     def _upload_arrivals(self, open_entries: Collection[OutboxEntry], *, has_run_lines: bool) -> None:
         in_outbox = {(entry.arrival, entry.name) for entry in open_entries}
-        arrivals = self.spool.list_arrivals()
+        arrivals = self._inbound.list_arrivals()
         for index, arrival in enumerate(arrivals):
-            if self.deadline.has_expired():
-                self.reporter.emit_message(Severity.WARNING, Subject.ARRIVALS, text.DEADLINE_EXPIRED)
+            if self._deadline.has_expired():
+                self._reporter.emit_message(Severity.WARNING, Subject.ARRIVALS, text.DEADLINE_EXPIRED)
                 return
-            self.reporter.report_progress(index, len(arrivals))
-            with self.reporter.isolate_errors(Subject.ARRIVALS):
-                manifest = self.manifests.load_provenance(arrival, has_run_lines=has_run_lines)
+            self._reporter.report_progress(index, len(arrivals))
+            with self._reporter.isolate_errors(Subject.ARRIVALS):
+                manifest = self._collector.load_provenance(arrival, has_run_lines=has_run_lines)
                 names = [name for name in arrival.list_file_names() if (arrival.name, name) not in in_outbox]
-                self.manifests.remove_entries(arrival, self.uploader.upload_files(arrival, names, manifest))
+                self._collector.remove_entries(arrival, self._uploader.upload_files(arrival, names, manifest))

@@ -22,8 +22,8 @@ class Reporter(abc.ABC):
     def report_progress(self, done_count: int, total_count: int) -> None: ...
 
     @abc.abstractmethod
-    def reserve_section(self) -> contextlib.AbstractContextManager[Reporter]:
-        """Reserve the current position in the output, for events that a task will emit inside the returned block."""
+    def reserve_section(self) -> contextlib.AbstractContextManager[None]:
+        """Reserve the current position in the output, for the events that a thread will emit inside the block."""
 
     def emit_message(
         self,

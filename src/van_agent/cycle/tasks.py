@@ -1,4 +1,4 @@
-"""Per-file work that overlaps the client's runs."""
+"""The thread pools, and the per-file work that overlaps the client's runs."""
 
 import collections
 import contextlib
@@ -7,8 +7,29 @@ from concurrent.futures import Executor, Future
 
 from van_agent.cycle.reporter import Reporter
 
-type Task = Callable[[Reporter], object]
-type Section = contextlib.AbstractContextManager[Reporter]
+type Task = Callable[[], object]
+type Section = contextlib.AbstractContextManager[None]
+
+# Enough to hide the bucket's round trips. More threads would only compete for the interpreter.
+THREADS_PER_EXECUTOR = 25
+
+
+class Executors:
+    """Separate pools, so that the work which the main thread waits for never queues behind the rest."""
+
+    def __init__(self, create_executor: Callable[[int], Executor]) -> None:
+        self._create_executor, self._exit_stack = create_executor, contextlib.ExitStack()
+        self.foreground = self.start_executor()
+        self.background = self.start_executor()
+        self.prefetch = self.start_executor()
+
+    def start_executor(self, thread_count: int = THREADS_PER_EXECUTOR) -> Executor:
+        executor = self._create_executor(thread_count)
+        self._exit_stack.callback(executor.shutdown, cancel_futures=True)
+        return executor
+
+    def stop_executors(self) -> None:
+        self._exit_stack.close()
 
 
 class BackgroundTasks:
@@ -38,7 +59,7 @@ class BackgroundTasks:
     def start_tasks(self) -> None:
         while self._futures and self._futures[0].done():
             self._futures.popleft().result()
-        self._futures.extend(self._executor.submit(_run_task, *arguments) for arguments in self._unstarted)
+        self._futures.extend(self._executor.submit(self._run_task, *arguments) for arguments in self._unstarted)
         self._unstarted.clear()
 
     def finish_tasks(self) -> None:
@@ -47,7 +68,6 @@ class BackgroundTasks:
         while self._futures:
             self._futures.popleft().result()
 
-
-def _run_task(section: Section, name: str, consequence: str, task: Task) -> None:
-    with section as reporter, reporter.isolate_errors(name, consequence):
-        task(reporter)
+    def _run_task(self, section: Section, name: str, consequence: str, task: Task) -> None:
+        with section, self._reporter.isolate_errors(name, consequence):
+            task()

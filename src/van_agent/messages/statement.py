@@ -15,7 +15,6 @@ from van_agent.messages.common import describe_error, format_list, format_local_
 STATEMENT = "extrato"
 TOTALS = "totais"
 PROOF = "prova"
-NOT_READ = "não entrou no extrato"
 PARTIAL_LABEL = "EXTRATO PARCIAL"
 PARTIAL = Message(
     "PARCIAL: nem tudo pôde ser lido, e um arquivo que falta aqui pode ter saído",

@@ -2,9 +2,11 @@
 
 import collections
 import contextlib
+import dataclasses
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, Self
+from contextvars import ContextVar
+from typing import Protocol
 
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.events import Event, Message, Severity
@@ -24,6 +26,17 @@ class Output(Protocol):
     def show_progress(self, done_count: int, total_count: int) -> None: ...
 
     def close_output(self, summary: str, exit_code: int) -> None: ...
+
+
+@dataclasses.dataclass(slots=True)
+class _Section:
+    """A position in the output. What follows it is displayed only once it is closed."""
+
+    is_open: bool
+    events: collections.deque[Event] = dataclasses.field(default_factory=collections.deque)
+
+
+_current_section: ContextVar[_Section | None] = ContextVar("current_section", default=None)
 
 
 class Report(Reporter):
@@ -56,7 +69,7 @@ class Report(Reporter):
         """From now on, a warning fails the run, as in the health check."""
         self._fails_on_warning = True
 
-    def emit_event(self, event: Event, section: _Section | None = None) -> None:
+    def emit_event(self, event: Event) -> None:
         for secret in self._secrets:
             text, trace = (part.replace(secret, common.REDACTED) for part in (event.text, event.traceback))
             event = event._replace(text=text, traceback=trace)
@@ -70,10 +83,10 @@ class Report(Reporter):
             )
             if result := event.data.get("resultado"):
                 self._result_counts[str(result)] += 1
-            if not section:
-                self._sections.append(section := _Section(self, is_open=False))
+            if not (section := _current_section.get()):
+                self._sections.append(section := _Section(is_open=False))
             section.events.append(event)
-            self.flush_sections()
+            self._flush_sections()
             for listener in self.listeners:
                 listener(event)
 
@@ -81,12 +94,22 @@ class Report(Reporter):
         with self._lock:
             self._output.show_progress(done_count, total_count)
 
-    def reserve_section(self) -> _Section:
+    def reserve_section(self) -> contextlib.AbstractContextManager[None]:
         with self._lock:
-            self._sections.append(_Section(self, is_open=True))
-            return self._sections[-1]
+            self._sections.append(section := _Section(is_open=True))
+        return self._enter_section(section)
 
-    def flush_sections(self, *, force: bool = False) -> None:
+    @contextlib.contextmanager
+    def _enter_section(self, section: _Section) -> Iterator[None]:
+        token = _current_section.set(section)
+        try:
+            yield
+        finally:
+            _current_section.reset(token)
+            section.is_open = False
+            self._flush_sections()
+
+    def _flush_sections(self, *, force: bool = False) -> None:
         with self._lock:
             while self._sections:
                 section = self._sections[0]
@@ -110,7 +133,7 @@ class Report(Reporter):
 
     def close_report(self) -> int:
         """Return the exit code."""
-        self.flush_sections(force=True)
+        self._flush_sections(force=True)
         self._output.close_output(self.summary, self.exit_code)
         return self.exit_code
 
@@ -121,27 +144,3 @@ class Report(Reporter):
         previous_count = len(self._error_hashes)
         self._error_hashes.add(hash((event.subject, event.text)))
         return len(self._error_hashes) == previous_count
-
-
-class _Section(Reporter):
-    """A position in the output. What follows it is displayed only once it is closed."""
-
-    def __init__(self, report: Report, *, is_open: bool) -> None:
-        self._report, self.is_open, self.retry_hint = report, is_open, report.retry_hint
-        self.events: collections.deque[Event] = collections.deque()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.is_open = False
-        self._report.flush_sections()
-
-    def emit_event(self, event: Event) -> None:
-        self._report.emit_event(event, self)
-
-    def report_progress(self, done_count: int, total_count: int) -> None:
-        self._report.report_progress(done_count, total_count)
-
-    def reserve_section(self) -> contextlib.AbstractContextManager[Reporter]:
-        return contextlib.nullcontext(self)

@@ -1,28 +1,23 @@
 """The checks of the ledger and of the client's directories."""
 
-import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from van_agent.commands.alerts import MIN_FREE_BYTES
 from van_agent.commands.health.results import Check, report_check, report_unexpected_names
-from van_agent.cycle.circuit_breaker import CircuitBreaker
+from van_agent.cycle.connection import CircuitBreaker
 from van_agent.cycle.notices import StopNotices
-from van_agent.cycle.reporter import Reporter
 from van_agent.domain.breaker_rules import MAX_UNCONFIRMED_RUNS
 from van_agent.domain.envelope import TransferStatus
 from van_agent.domain.events import Message, Severity
 from van_agent.ledger.journal import JournalEntry, JournalEventType
-from van_agent.ledger.ledger import Ledger
 from van_agent.messages import common, connection
 from van_agent.messages import health as text
 from van_agent.messages.common import Subject
 from van_agent.messages.health import HealthSubject
-from van_agent.spool.inbound import InboundSpool
-from van_agent.spool.outbound import OutboundSpool
-from van_agent.stcp.log import TransferLog
+from van_agent.services import Services
 from van_agent.system import clock, files
 
 # Three turns of the five-minute schedule.
@@ -31,18 +26,14 @@ MAX_RETORNO_DELAY = timedelta(days=4)
 _RECENT_PERIOD = timedelta(hours=24)
 
 
-@dataclasses.dataclass
 class MachineHealth:
-    task_timeout: timedelta
-    # By the name of their setting's field.
-    directories: Mapping[str, Path]
-    ledger: Ledger
-    breaker: CircuitBreaker
-    notices: StopNotices
-    outbound: OutboundSpool
-    inbound: InboundSpool | None
-    log: TransferLog
-    reporter: Reporter
+    def __init__(self, services: Services) -> None:
+        settings, ledger, spool, reporter = services.settings, services.ledger, services.spool, services.reporter
+        self.task_timeout = timedelta(seconds=settings.task_timeout_seconds)
+        self.directories, self.ledger, self.reporter = services.configuration.directories, ledger, reporter
+        self.outbound, self.inbound, self.log = spool.outbound, spool.inbound, spool.log
+        self.breaker = CircuitBreaker(ledger.breaker, reporter)
+        self.notices = StopNotices(settings, ledger, services.bucket, services.executors.foreground, reporter)
 
     def list_checks(self) -> list[Check]:
         return [

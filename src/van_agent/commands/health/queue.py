@@ -1,48 +1,37 @@
 """The checks of the bucket and of the open incidents."""
 
-import dataclasses
-from concurrent.futures import Executor
 from datetime import timedelta
-from pathlib import Path
 
-from van_agent.bucket.remessas import RemessaObjects
-from van_agent.bucket.store import Store
 from van_agent.commands.health.results import Check, report_check
 from van_agent.commands.open_incidents import get_hold_keys, list_open_incidents
 from van_agent.commands.queue_preview import Admitted, QueuePreview
 from van_agent.cycle.outbound.admission import AdmissionAction
-from van_agent.cycle.outbound.candidate import AdmissionPolicy
-from van_agent.cycle.reporter import Reporter
 from van_agent.domain.events import Message, Severity
 from van_agent.domain.incidents import IncidentKind
-from van_agent.domain.keys import KeyLayout
 from van_agent.domain.names import NameDefect
 from van_agent.domain.refusals import Hold, RefusalReason
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.incidents import IncidentRepository, OpenIncident
+from van_agent.ledger.incidents import OpenIncident
 from van_agent.messages import connection, details, incidents, transmission
 from van_agent.messages import health as text
 from van_agent.messages.common import Subject, format_duration
 from van_agent.messages.health import HealthSubject
+from van_agent.services import Services
 from van_agent.system import clock, identity
 
 MAX_QUEUE_WAIT = timedelta(minutes=30)
 
 
-@dataclasses.dataclass
 class QueueHealth:
-    config_path: Path | None
-    policy: AdmissionPolicy
-    keys: KeyLayout
-    store: Store
-    objects: RemessaObjects
-    preview: QueuePreview
-    incidents: IncidentRepository
-    executor: Executor
-    reporter: Reporter
-    # None until the queue has been listed.
-    _listing: dict[str, ObjectMetadata] | None = None
-    _open_incidents: dict[str, list[OpenIncident]] = dataclasses.field(default_factory=dict)
+    def __init__(self, services: Services) -> None:
+        self.config_path, self.reporter = services.request.config_path, services.reporter
+        self.keys, self.store, self.objects = services.bucket.keys, services.bucket.store, services.bucket.remessas
+        self.incidents, self.executor = services.ledger.incidents, services.executors.foreground
+        self.preview = QueuePreview(services)
+        self.policy = self.preview.policy
+        # None until the queue has been listed.
+        self._listing: dict[str, ObjectMetadata] | None = None
+        self._open_incidents: dict[str, list[OpenIncident]] = {}
 
     def list_checks(self) -> list[Check]:
         return [

@@ -1,6 +1,6 @@
 """How a check reports its result."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.events import Message, Severity
@@ -8,12 +8,6 @@ from van_agent.messages import health as text
 from van_agent.messages.common import format_list
 
 type Check = tuple[str, Callable[[], None]]
-
-
-def run_checks(checks: Iterable[Check], reporter: Reporter) -> None:
-    for subject, check in checks:
-        with reporter.isolate_errors(subject):
-            check()
 
 
 def report_check(reporter: Reporter, subject: str, message: Message, *, is_healthy: bool, limit: str = "") -> None:

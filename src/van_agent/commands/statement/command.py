@@ -8,23 +8,35 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from van_agent.commands.queue_preview import QueuePreview
 from van_agent.commands.statement.builder import StatementBuilder
+from van_agent.commands.statement.envelope_listing import EnvelopeListing
+from van_agent.commands.statement.envelope_rows import EnvelopeRows
+from van_agent.commands.statement.gaps import ReadErrorCollector
+from van_agent.commands.statement.local_rows import LocalRows
+from van_agent.commands.statement.proof import ProofChecker
+from van_agent.commands.statement.queue_rows import QueueRows
+from van_agent.commands.verification import CopyHasher
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.errors import AgentError, ConfigurationError
 from van_agent.domain.events import Message, Severity
-from van_agent.domain.request import Request
 from van_agent.domain.statement import Period, Proof, Statement
 from van_agent.messages import statement as text
 from van_agent.output.statement_csv import write_csv
 from van_agent.output.statement_html import write_html
+from van_agent.services import Services
 from van_agent.system import clock, files, identity
+
+# A statement's downloads are limited by the processor, and each thread's buffers add to its peak memory.
+_THREAD_COUNT = 8
 
 
 class DestinationError(AgentError):
     """The file could not be written. An earlier file at that path is intact."""
 
 
-def deliver_statement(request: Request, builder: StatementBuilder, reporter: Reporter) -> None:
+def deliver_statement(services: Services) -> None:
+    request, reporter, builder = services.request, services.reporter, _create_builder(services)
     today = clock.convert_to_local(clock.get_now()).date()
     period, path = Period(request.start_date or today, request.end_date or today), request.destination
     if not path:
@@ -37,6 +49,21 @@ def deliver_statement(request: Request, builder: StatementBuilder, reporter: Rep
         (write_csv if path.suffix.lower() == ".csv" else write_html)(statement, target)
     message = text.WRITTEN.fill_template(path=path.absolute())
     reporter.emit_message(Severity.OK, text.STATEMENT, message, data={"destino": str(path.absolute())})
+
+
+def _create_builder(services: Services) -> StatementBuilder:
+    ledger, bucket, spool, reporter = services.ledger, services.bucket, services.spool, services.reporter
+    executor, preview = services.executors.start_executor(_THREAD_COUNT), QueuePreview(services)
+    keys, tracker, hasher = bucket.keys, ReadErrorCollector(reporter), CopyHasher(bucket.store)
+    listing = EnvelopeListing(keys, bucket.store, ledger.remessas)
+    return StatementBuilder(
+        ledger,
+        QueueRows(preview.policy, keys, bucket.remessas, preview, tracker, reporter),
+        EnvelopeRows(keys, listing, bucket.envelopes, ledger.outbox, tracker, executor, reporter),
+        LocalRows(keys, ledger, spool.inbound, tracker),
+        ProofChecker(bucket.claims, ledger, spool.inbound, spool.take_snapshot, hasher, tracker, executor, reporter),
+        tracker,
+    )
 
 
 @contextlib.contextmanager

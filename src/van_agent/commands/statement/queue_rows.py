@@ -7,8 +7,7 @@ from van_agent.bucket.remessas import RemessaObjects
 from van_agent.commands.queue_preview import Admitted, QueuePreview
 from van_agent.commands.statement.envelope_rows import build_envelope_row
 from van_agent.commands.statement.gaps import ReadErrorCollector
-from van_agent.cycle.outbound.admission import AdmissionAction
-from van_agent.cycle.outbound.candidate import AdmissionPolicy
+from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionPolicy
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.errors import StorageError
 from van_agent.domain.keys import KeyLayout

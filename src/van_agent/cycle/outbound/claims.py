@@ -3,7 +3,7 @@
 import contextlib
 
 from van_agent.bucket.shared_records import Claim, ClaimRepository
-from van_agent.cycle.outbound.candidate import Candidate
+from van_agent.cycle.outbound.admission import Candidate
 from van_agent.domain.envelope import Envelope
 from van_agent.domain.errors import AgentError, PreconditionFailedError
 from van_agent.domain.storage import ObjectMetadata

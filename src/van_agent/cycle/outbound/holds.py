@@ -1,9 +1,8 @@
 """Holds: a valid remessa stays queued until a person releases or cancels it."""
 
-from collections.abc import Collection, Sequence
-from datetime import datetime
+from collections.abc import Collection
 
-from van_agent.cycle.outbound.candidate import AdmissionPolicy, Candidate
+from van_agent.cycle.outbound.admission import Candidate
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain import names
 from van_agent.domain.errors import CorruptRecordError
@@ -13,29 +12,6 @@ from van_agent.domain.refusals import Hold
 from van_agent.ledger.incidents import IncidentRepository
 from van_agent.messages import transmission as text
 from van_agent.system import clock
-
-
-def compute_hold(
-    candidate: Candidate, same_content_names: Sequence[str], policy: AdmissionPolicy, now: datetime
-) -> Hold:
-    """The holds that apply to `candidate` and that no release covers. Pure."""
-    queued = candidate.get_queued()
-    releases = [
-        release
-        for release in candidate.releases
-        if release.sha256 == queued.sha256 and now - release.timestamp <= policy.release_lifetime
-    ]
-    is_too_old = policy.max_queue_age is not None and now - queued.modified > policy.max_queue_age
-    # Queuing the same bytes after their `falha` was published is how a failed payment is made again.
-    indexed_names = [
-        name for name, failed_at in candidate.failure_times.items() if not failed_at or failed_at > queued.modified
-    ]
-    covered_names = {names.fold_case(name) for release in releases for name in release.covered_names or ()}
-    other_names = {names.fold_case(name): name for name in (*same_content_names, *indexed_names)}
-    return Hold(
-        is_too_old=is_too_old and not any(release.covers_age for release in releases),
-        same_content_names=tuple(sorted(name for key, name in other_names.items() if key not in covered_names)),
-    )
 
 
 class HoldTracker:

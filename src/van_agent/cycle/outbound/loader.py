@@ -4,35 +4,23 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from van_agent.bucket.envelopes import EnvelopeRepository
-from van_agent.bucket.remessas import RemessaObjects
-from van_agent.bucket.shared_records import ClaimRepository, ContentIndex
-from van_agent.cycle.outbound.admission import AdmissionDecision, decide_admission
-from van_agent.cycle.outbound.candidate import AdmissionPolicy, Candidate
+from van_agent.bucket.bucket import Bucket
+from van_agent.config.settings import AgentSettings
+from van_agent.cycle.outbound.admission import AdmissionDecision, AdmissionPolicy, Candidate, decide_admission
 from van_agent.domain.evidence import SpoolTraces
-from van_agent.domain.keys import KeyLayout
 from van_agent.domain.names import find_name_defect
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.decisions import DecisionKind, DecisionRepository
-from van_agent.ledger.outbox import OutboxRepository
-from van_agent.ledger.remessas import RemessaRepository
+from van_agent.ledger.decisions import DecisionKind
+from van_agent.ledger.ledger import Ledger
 from van_agent.spool.spool import SpoolSnapshot
 from van_agent.system import clock
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class CandidateLoader:
     """A look-up that fails raises, so that the remessa stays queued."""
 
-    policy: AdmissionPolicy
-    keys: KeyLayout
-    objects: RemessaObjects
-    envelopes: EnvelopeRepository
-    claims: ClaimRepository
-    content_index: ContentIndex
-    remessas: RemessaRepository
-    outbox_entries: OutboxRepository
-    decisions: DecisionRepository
+    def __init__(self, settings: AgentSettings, ledger: Ledger, bucket: Bucket) -> None:
+        self.policy, self._ledger, self._bucket = AdmissionPolicy.from_settings(settings), ledger, bucket
 
     def load_candidate(self, name: str, listed: ObjectMetadata | None, staged_path: Path | None = None) -> Candidate:
         """Load the history of `name` and, if it may be sendable, hash its object and save it at `staged_path`."""
@@ -41,7 +29,7 @@ class CandidateLoader:
         if find_name_defect(name) or candidate.has_history or candidate.final_prefixes:
             return candidate
         if queued and self.policy.find_refusal(name, queued.size):
-            queued = self.objects.find_queued(name)
+            queued = self._bucket.remessas.find_queued(name)
         if not queued or self.policy.find_refusal(name, queued.size):
             return dataclasses.replace(candidate, queued=queued)
         return self._load_content(candidate, queued, staged_path)
@@ -50,16 +38,18 @@ class CandidateLoader:
         """Without the facts that only holds need."""
         if find_name_defect(name):
             return Candidate(name, listed)
-        record = self.remessas.read_record(name)
-        has_outbox_entry = self.outbox_entries.read_entry(self.keys.build_outcome_key(name)) is not None
+        record = self._ledger.remessas.read_record(name)
+        has_outbox_entry = self._ledger.outbox.read_entry(self._bucket.keys.build_outcome_key(name)) is not None
         # Claim rule 6: the outcome first. A claim always precedes its outcome, so in this order it cannot be missed.
-        outcome = self.envelopes.read_outcome(name)
-        claim = self.claims.read_claim(name)
-        is_token_unused = claim is not None and self.remessas.is_token_unused(claim.record.token)
+        outcome = self._bucket.envelopes.read_outcome(name)
+        claim = self._bucket.claims.read_claim(name)
+        is_token_unused = claim is not None and self._ledger.remessas.is_token_unused(claim.record.token)
         candidate = Candidate(name, listed, record, has_outbox_entry, outcome, claim, is_token_unused)
-        final_prefixes = [] if candidate.has_history else self.objects.find_final_prefixes(name)
+        final_prefixes = [] if candidate.has_history else self._bucket.remessas.find_final_prefixes(name)
         if candidate.has_history or final_prefixes:
-            return dataclasses.replace(candidate, queued=self.objects.find_queued(name), final_prefixes=final_prefixes)
+            return dataclasses.replace(
+                candidate, queued=self._bucket.remessas.find_queued(name), final_prefixes=final_prefixes
+            )
         return candidate
 
     def admit_candidate(
@@ -75,19 +65,21 @@ class CandidateLoader:
 
     def _load_content(self, candidate: Candidate, listed: ObjectMetadata, staged_path: Path | None) -> Candidate:
         name = candidate.name
-        queued = self.objects.download_queued(name, staged_path)
+        queued = self._bucket.remessas.download_queued(name, staged_path)
         if not (queued and queued.sha256):
             return dataclasses.replace(candidate, queued=queued)
         # Claims and holds compare the time in a listing, which may be more precise than that of a download.
-        relisted = listed if listed.is_same_version(queued) else self.objects.find_queued(name)
+        relisted = listed if listed.is_same_version(queued) else self._bucket.remessas.find_queued(name)
         if relisted and relisted.etag == queued.etag:
             queued = queued._replace(modified=relisted.modified)
-        entry = self.content_index.read_entry(queued.get_sha256())
+        entry = self._bucket.content_index.read_entry(queued.get_sha256())
         other_names = [other for other in entry.record.names if other != name] if entry else []
         return dataclasses.replace(
             candidate,
             queued=queued,
             content_entry=entry,
-            failure_times={other: self.envelopes.get_failure_time(other) for other in other_names},
-            releases=[item for item in self.decisions.list_decisions(name) if item.kind is DecisionKind.RELEASE],
+            failure_times={other: self._bucket.envelopes.get_failure_time(other) for other in other_names},
+            releases=[
+                item for item in self._ledger.decisions.list_decisions(name) if item.kind is DecisionKind.RELEASE
+            ],
         )

@@ -1,24 +1,25 @@
 """The queue as transmission consumes it: prefetched, admitted and cut into batches, oldest first."""
 
 import collections
+import contextlib
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
 
-from van_agent.cycle.outbound.admission import AdmissionAction
-from van_agent.cycle.outbound.candidate import Candidate
-from van_agent.cycle.outbound.holds import HoldTracker
+from van_agent.bucket.bucket import Bucket
+from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecision, Candidate, decide_admission
 from van_agent.cycle.outbound.loader import CandidateLoader
-from van_agent.cycle.outbound.prefetcher import Prefetcher
-from van_agent.cycle.outbound.settler import Settler
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks
 from van_agent.domain import names
+from van_agent.domain.errors import StorageError
 from van_agent.domain.events import Severity
-from van_agent.domain.refusals import Hold
+from van_agent.domain.evidence import SpoolTraces
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.messages import transmission as text
-from van_agent.spool.spool import SpoolSnapshot
+from van_agent.spool.spool import Spool
 from van_agent.stcp.client import MAX_FILTER_LENGTH
+from van_agent.system import clock
 
 _MAX_RELOADS = 3
 # Beyond the next batch, so that a remessa that is not sendable does not leave the batch waiting.
@@ -29,24 +30,23 @@ class OutboundQueue:
     def __init__(
         self,
         listing: Mapping[str, ObjectMetadata],
-        snapshot: SpoolSnapshot,
-        *,
+        bucket: Bucket,
+        spool: Spool,
         loader: CandidateLoader,
-        settler: Settler,
-        holds: HoldTracker,
-        prefetcher: Prefetcher,
+        apply_decision: Callable[[Candidate, AdmissionDecision], object],
+        executor: Executor,
         tasks: BackgroundTasks,
         reporter: Reporter,
     ) -> None:
-        self.snapshot, self._listing = snapshot, listing
-        self._loader, self._settler, self._holds = loader, settler, holds
-        self._prefetcher, self._tasks, self._reporter = prefetcher, tasks, reporter
+        self.snapshot, self._listing = spool.take_queue_snapshot(listing), listing
+        self._bucket, self._spool, self._loader, self._apply_decision = bucket, spool, loader, apply_decision
+        self._executor, self._tasks, self._reporter = executor, tasks, reporter
         self._unloaded_names = collections.deque(listing)
         self._prefetched: collections.deque[tuple[str, Future[Candidate]]] = collections.deque()
         self._reload_counts: collections.Counter[str] = collections.Counter()
 
     def take_batch(self, size: int, should_stop: Callable[[], bool]) -> list[Candidate]:
-        """Return up to `size` sendable remessas. Those that are not sendable are settled or held on the way."""
+        """Return up to `size` sendable remessas. Those that are not sendable get their decision on the way."""
         batch: list[Candidate] = []
         self._tasks.release_sections()
         while len(batch) < size and (self._prefetched or self._unloaded_names) and not should_stop():
@@ -58,7 +58,9 @@ class OutboundQueue:
                 if not _fits_in_batch(candidate, batch):
                     self._prefetched.appendleft((name, future))
                     break
-                if self._admit_candidate(candidate) is AdmissionAction.SEND:
+                decision = self._loader.admit_candidate(candidate, self.snapshot)
+                self._apply_decision(candidate, decision)
+                if decision.action is AdmissionAction.SEND:
                     batch.append(candidate)
                     self._tasks.reserve_section(name)
         remaining_count = len(self._prefetched) + len(self._unloaded_names) + len(batch)
@@ -67,10 +69,13 @@ class OutboundQueue:
 
     def prefetch_batch(self, size: int) -> None:
         """Start what the next batch needs, while the client runs."""
-        self.snapshot.backup.start_background_scan(self._prefetcher.executor)
+        self.snapshot.backup.start_background_scan(self._executor)
         self._start_loads(size)
-        prefetched_names, loads = [name for name, _ in self._prefetched], [load for _, load in self._prefetched]
-        self._prefetched = collections.deque(zip(prefetched_names, self._prefetcher.start_indexing(loads), strict=True))
+        loads = [load for _, load in self._prefetched]
+        self._prefetched = collections.deque(
+            (name, self._executor.submit(self._index_candidate, load, loads[:index]))
+            for index, (name, load) in enumerate(self._prefetched)
+        )
 
     def requeue_batch(self, batch: Sequence[Candidate]) -> None:
         """Load these remessas again, ahead of the others, because what admission knew about them is out of date."""
@@ -83,8 +88,8 @@ class OutboundQueue:
 
     def close_queue(self) -> None:
         """Wait for the downloads in progress, and delete the staged copies."""
-        self._prefetcher.executor.shutdown(cancel_futures=True)
-        self._prefetcher.spool.clear_staging()
+        self._executor.shutdown(cancel_futures=True)
+        self._spool.outbound.clear_staging()
 
     def _start_loads(self, batch_size: int) -> None:
         missing_count = batch_size + _EXTRA_PREFETCH_COUNT - len(self._prefetched)
@@ -92,17 +97,24 @@ class OutboundQueue:
             self._prefetched.append(self._start_load(self._unloaded_names.popleft()))
 
     def _start_load(self, name: str) -> tuple[str, Future[Candidate]]:
-        return name, self._prefetcher.start_load(name, self._listing[name])
+        staged_path = self._spool.outbound.get_staged_path(name)
+        return name, self._executor.submit(self._loader.load_candidate, name, self._listing[name], staged_path)
 
-    def _admit_candidate(self, candidate: Candidate) -> AdmissionAction:
-        decision = self._loader.admit_candidate(candidate, self.snapshot)
-        if isinstance(decision.reason, Hold):
-            self._holds.report_hold(candidate, decision.reason)
-        else:
-            self._holds.record_no_hold(candidate.name)
-            if decision.action is not AdmissionAction.SEND:
-                self._settler.apply_decision(candidate, decision)
-        return decision.action
+    def _index_candidate(self, load: Future[Candidate], earlier_loads: Sequence[Future[Candidate]]) -> Candidate:
+        """Join the content index now, not between two runs. A name that is then not sent can only cause a hold."""
+        candidate = load.result()
+        decision = decide_admission(candidate, SpoolTraces(), (), self._loader.policy, clock.get_now())
+        if candidate.is_indexed or decision.action is not AdmissionAction.SEND:
+            return candidate
+        sha256 = candidate.get_queued().get_sha256()
+        # Of two equal files, the earlier must be listed first.
+        earlier_objects = (earlier.result().queued for earlier in earlier_loads if not earlier.exception())
+        if any(queued and queued.sha256 == sha256 for queued in earlier_objects):
+            return candidate
+        with contextlib.suppress(StorageError):  # The sender tries again, and reports the error.
+            self._bucket.content_index.add_name(sha256, candidate.name, candidate.content_entry)
+            return dataclasses.replace(candidate, is_indexed=True)
+        return candidate
 
 
 def _fits_in_batch(candidate: Candidate, batch: Sequence[Candidate]) -> bool:

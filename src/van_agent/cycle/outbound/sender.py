@@ -1,23 +1,34 @@
-"""Takes admitted remessas into SAÍDA, and out of it again. A remessa that fails a step is left out of the next."""
+"""Takes admitted remessas into SAÍDA, out of it, and to their outcomes. One that fails a step skips the rest."""
 
 import contextlib
-import dataclasses
 import enum
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
-from van_agent.bucket.remessas import RemessaObjects
-from van_agent.bucket.shared_records import ContentIndex
-from van_agent.cycle.outbound.candidate import Candidate
+from van_agent.bucket.bucket import Bucket
+from van_agent.cycle.outbound.admission import Candidate
 from van_agent.cycle.outbound.claims import ClaimLostError, ClaimManager
+from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
+from van_agent.cycle.tasks import BackgroundTasks
+from van_agent.domain.client_run import ClientRun
+from van_agent.domain.envelope import build_envelope
 from van_agent.domain.errors import PreconditionFailedError, StorageError
-from van_agent.domain.evidence import SpoolState
+from van_agent.domain.events import Severity
+from van_agent.domain.evidence import SendEvidence, SpoolState, count_send_starts
+from van_agent.domain.incidents import IncidentKind
+from van_agent.domain.log_line import Operation
+from van_agent.domain.outcome import classify_outcome
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.decisions import PauseRepository
+from van_agent.ledger.ledger import Ledger
+from van_agent.ledger.outbox import OutboxEntry
+from van_agent.messages import details
 from van_agent.messages import transmission as text
-from van_agent.spool.outbound import OutboundSpool
+from van_agent.messages.common import Subject
+from van_agent.spool.spool import Spool, SpoolSnapshot
+from van_agent.system import clock
 
 
 class Revalidation(enum.Enum):
@@ -36,15 +47,22 @@ class ClaimedBatch(NamedTuple):
     lost: list[Candidate]
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class Sender:
-    objects: RemessaObjects
-    content_index: ContentIndex
-    claims: ClaimManager
-    pause: PauseRepository
-    spool: OutboundSpool
-    executor: Executor
-    reporter: Reporter
+    def __init__(
+        self,
+        ledger: Ledger,
+        bucket: Bucket,
+        spool: Spool,
+        executor: Executor,
+        tasks: BackgroundTasks,
+        reporter: Reporter,
+    ) -> None:
+        self._ledger, self._bucket, self._spool, self._reporter = ledger, bucket, spool, reporter
+        self._executor, self._tasks = executor, tasks
+        self._claims, self._outbox = (
+            ClaimManager(bucket.claims, ledger.remessas),
+            Outbox(ledger, bucket, spool, reporter),
+        )
 
     def revalidate_batch(self, batch: Sequence[Candidate]) -> RevalidatedBatch:
         """Check that each object is unchanged, and add its name to the content index as admission read it."""
@@ -52,11 +70,11 @@ class Sender:
         listing = self._list_batch(batch) if len(batch) > 1 else {}
         checks: list[list[Future[Revalidation]]] = []
         for candidate in batch:
-            checks.append([self.executor.submit(self._revalidate_object, candidate, listing.get(candidate.name))])
+            checks.append([self._executor.submit(self._revalidate_object, candidate, listing.get(candidate.name))])
             if not candidate.is_indexed:
-                checks[-1].append(self.executor.submit(self._index_content, candidate))
+                checks[-1].append(self._executor.submit(self._index_content, candidate))
         for candidate, futures in zip(batch, checks, strict=True):
-            with self.reporter.isolate_errors(candidate.name, text.STAYS_QUEUED):
+            with self._reporter.isolate_errors(candidate.name, text.STAYS_QUEUED):
                 is_stale = Revalidation.STALE in [future.result() for future in futures]
                 (result.stale if is_stale else result.current).append(candidate)
         return result
@@ -64,8 +82,8 @@ class Sender:
     def claim_batch(self, batch: Sequence[Candidate]) -> ClaimedBatch:
         """Write each intent and create its claim, unless sending has been paused."""
         result = ClaimedBatch({}, [])
-        for candidate, future in [(item, self.executor.submit(self._claim_unless_paused, item)) for item in batch]:
-            with self.reporter.isolate_errors(candidate.name, text.STAYS_QUEUED):
+        for candidate, future in [(item, self._executor.submit(self._claim_unless_paused, item)) for item in batch]:
+            with self._reporter.isolate_errors(candidate.name, text.STAYS_QUEUED):
                 try:
                     if token := future.result():
                         result.tokens[candidate.name] = token
@@ -77,13 +95,13 @@ class Sender:
         """Rename each staged file into SAÍDA, never over another. Return the names that are there."""
         deposited_names = []
         for name, token in tokens.items():
-            with self.reporter.isolate_errors(name, text.NOT_DEPOSITED):
+            with self._reporter.isolate_errors(name, text.NOT_DEPOSITED):
                 try:
-                    self.spool.deposit_file(name)
+                    self._spool.outbound.deposit_file(name)
                 except OSError:
                     # Only a file that is still staged provably never entered SAÍDA. Any other keeps its intent.
-                    if self.spool.is_staged(name):
-                        self.claims.abandon_attempt(name, token)
+                    if self._spool.outbound.is_staged(name):
+                        self._claims.abandon_attempt(name, token)
                     raise
                 deposited_names.append(name)
         return deposited_names
@@ -91,27 +109,102 @@ class Sender:
     def withdraw_files(self, names: Iterable[str]) -> dict[str, SpoolState]:
         states = dict.fromkeys(names, SpoolState.UNKNOWN)
         for name in states:
-            with self.reporter.isolate_errors(name, text.WITHDRAWAL_FAILED):
-                states[name] = SpoolState.WITHDRAWN if self.spool.withdraw_file(name) else SpoolState.GONE
+            with self._reporter.isolate_errors(name, text.WITHDRAWAL_FAILED):
+                states[name] = SpoolState.WITHDRAWN if self._spool.outbound.withdraw_file(name) else SpoolState.GONE
         return states
+
+    def record_outcomes(
+        self, batch: Sequence[Candidate], run: ClientRun, states: Mapping[str, SpoolState], snapshot: SpoolSnapshot
+    ) -> list[SendEvidence]:
+        """Read BACKUP, commit the outcome of each name in `states`, and return the evidence.
+
+        If BACKUP is unreadable, nothing is committed: the intents stay open, for the next cycle to decide.
+        """
+        names = list(states)
+        try:
+            snapshot.refresh_snapshot(_get_send_stamps(run, names))
+        except OSError as error:
+            for name in names:
+                self._reporter.emit_error(name, error, text.BACKUP_UNREADABLE)
+            return [SendEvidence(name, run, state, False, names) for name, state in states.items()]
+        sends = [SendEvidence(name, run, states[name], bool(snapshot.get_traces(name).backup), names) for name in names]
+        candidates = {candidate.name: candidate for candidate in batch}
+        for evidence in sends:
+            with self._reporter.isolate_errors(evidence.name):
+                entry = self._build_entry(candidates[evidence.name], evidence)
+                self._outbox.commit_entry(entry)
+                self._tasks.add_task(evidence.name, functools.partial(self._outbox.dispatch_entry, entry))
+        return sends
 
     def _list_batch(self, batch: Sequence[Candidate]) -> dict[str, ObjectMetadata]:
         """One request usually covers a batch. Each name that it misses gets a request of its own."""
         with contextlib.suppress(StorageError):
-            return self.objects.list_queue_from(min(candidate.name for candidate in batch), limit=2 * len(batch))
+            return self._bucket.remessas.list_queue_from(
+                min(candidate.name for candidate in batch), limit=2 * len(batch)
+            )
         return {}
 
     def _revalidate_object(self, candidate: Candidate, listed: ObjectMetadata | None) -> Revalidation:
-        current = listed or self.objects.head_queued(candidate.name)
+        current = listed or self._bucket.remessas.head_queued(candidate.name)
         is_unchanged = current and candidate.get_queued().is_same_version(current)
-        return Revalidation.CURRENT if is_unchanged and self.spool.is_staged(candidate.name) else Revalidation.STALE
+        return (
+            Revalidation.CURRENT
+            if is_unchanged and self._spool.outbound.is_staged(candidate.name)
+            else Revalidation.STALE
+        )
 
     def _index_content(self, candidate: Candidate) -> Revalidation:
         try:
-            self.content_index.add_name(candidate.get_queued().get_sha256(), candidate.name, candidate.content_entry)
+            self._bucket.content_index.add_name(
+                candidate.get_queued().get_sha256(), candidate.name, candidate.content_entry
+            )
         except PreconditionFailedError:
             return Revalidation.STALE
         return Revalidation.CURRENT
 
     def _claim_unless_paused(self, candidate: Candidate) -> str | None:
-        return None if self.pause.is_paused() else self.claims.claim_for_send(candidate)
+        return None if self._ledger.pause.is_paused() else self._claims.claim_for_send(candidate)
+
+    def _build_entry(self, candidate: Candidate, evidence: SendEvidence) -> OutboxEntry:
+        name, queued, now = candidate.name, candidate.get_queued(), clock.get_now()
+        envelope = build_envelope(name, now, details.describe_send(classify_outcome(evidence), evidence))
+        return OutboxEntry(
+            key=self._bucket.keys.build_outcome_key(name),
+            body=envelope.text,
+            name=name,
+            registered_at=now,
+            etag=queued.etag,
+            sha256=queued.sha256,
+            # Stated here as well, in case another machine's outcome is published first.
+            incidents=(IncidentKind.REPEATED_SEND,) if count_send_starts(evidence.send_lines) > 1 else (),
+        )
+
+
+def _get_send_stamps(run: ClientRun, names: Sequence[str]) -> dict[str, str] | None:
+    """When the send of each name ended. None unless the log shows these sends succeeding, and no other."""
+    ends = [line for line in run.lines if line.operation == Operation.SEND_END]
+    stamps = {name: line.stamp for line in ends for name in names if line.result == 0 and line.matches_name(name)}
+    return stamps if len(stamps) == len(names) == len(ends) else None
+
+
+def withdraw_known_files(ledger: Ledger, spool: Spool, reporter: Reporter) -> None:
+    """A file that the ledger does not know gets a warning, and is never touched."""
+    with reporter.isolate_errors(Subject.OUTBOUND):
+        for name in spool.outbound.list_outbound_names():
+            with reporter.isolate_errors(name):
+                if ledger.remessas.has_record(name):
+                    withdraw_stale_file(spool, name, reporter)
+                else:
+                    reporter.emit_message(Severity.WARNING, name, text.FOREIGN_FILE_IN_OUTBOUND)
+
+
+def withdraw_stale_file(spool: Spool, name: str, reporter: Reporter) -> bool:
+    """Return False if the file may still be in SAÍDA."""
+    try:
+        if spool.outbound.withdraw_file(name):
+            message = text.STALE_FILE_WITHDRAWN.fill_template(directory=spool.outbound.withdrawn_directory)
+            reporter.emit_message(Severity.WARNING, name, message)
+    except OSError as error:
+        reporter.emit_error(name, error, text.WITHDRAWAL_FAILED)
+        return False
+    return True

@@ -4,25 +4,22 @@ The manifest is the commit point, since every key and envelope follows from it. 
 publication that fails. Requests run in a pool, and one thread does the local work under shared directory syncs.
 """
 
-import dataclasses
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
-from van_agent.bucket.envelopes import EnvelopeRepository
-from van_agent.bucket.retornos import RetornoObjects, RetornoUpload
-from van_agent.cycle.inbound.archiver import RetornoArchiver, build_reception_event
-from van_agent.cycle.outbox import Outbox
+from van_agent.bucket.bucket import Bucket
+from van_agent.bucket.retornos import RetornoUpload
+from van_agent.cycle.outbox import Outbox, build_reception_event
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.envelope import ReceptionInfo, build_envelope
 from van_agent.domain.errors import AgentError, StorageError
 from van_agent.domain.events import Event, Severity
-from van_agent.domain.keys import KeyLayout
 from van_agent.domain.names import hash_text
 from van_agent.domain.provenance import Provenance
+from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.outbox import OutboxEntry
-from van_agent.ledger.retornos import RetornoRepository
 from van_agent.messages import details
 from van_agent.messages import reception as text
 from van_agent.spool.inbound import ArrivalDirectory, InboundSpool
@@ -38,21 +35,22 @@ class _StoredFile(NamedTuple):
     publication_error: AgentError | None = None
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class RetornoUploader:
-    keys: KeyLayout
-    objects: RetornoObjects
-    envelopes: EnvelopeRepository
-    retornos: RetornoRepository
-    spool: InboundSpool
-    archiver: RetornoArchiver
-    outbox: Outbox
-    executor: Executor
-    reporter: Reporter
-    # The key of each content that this cycle stored and has not recorded.
-    _unrecorded_keys: dict[str, str] = dataclasses.field(default_factory=dict)
-    # Contents whose upload may have succeeded without a response. Equal files wait, so that it is stored once.
-    _uncertain_hashes: set[str] = dataclasses.field(default_factory=set)
+    def __init__(
+        self,
+        ledger: Ledger,
+        bucket: Bucket,
+        inbound: InboundSpool,
+        outbox: Outbox,
+        executor: Executor,
+        reporter: Reporter,
+    ) -> None:
+        self._retornos, self._bucket, self._spool = ledger.retornos, bucket, inbound
+        self._outbox, self._executor, self._reporter = outbox, executor, reporter
+        # The key of each content that this cycle stored and has not recorded.
+        self._unrecorded_keys: dict[str, str] = {}
+        # Contents whose upload may have succeeded without a response. Equal files wait, so that it is stored once.
+        self._uncertain_hashes: set[str] = set()
 
     def upload_files(
         self, arrival: ArrivalDirectory, names: Iterable[str], manifest: Mapping[str, Provenance]
@@ -61,7 +59,7 @@ class RetornoUploader:
         provenances = []
         for name in names:
             # Equal files are grouped by hash before any upload, and collection may have failed to read one.
-            with self.reporter.isolate_errors(name, text.STAYS_WAITING):
+            with self._reporter.isolate_errors(name, text.STAYS_WAITING):
                 provenance = manifest.get(name, _UNKNOWN_PROVENANCE)
                 sha256 = provenance.sha256 or files.compute_sha256(arrival.path / name)
                 provenances.append((name, provenance.replace_fields(sha256=sha256)))
@@ -72,18 +70,18 @@ class RetornoUploader:
         while waiting:
             # 4 and 5. Upload and publish. Of equal files, the first goes alone, and the others find it stored.
             futures = {
-                name: self.executor.submit(self._store_file, arrival, name, waiting[name])
+                name: self._executor.submit(self._store_file, arrival, name, waiting[name])
                 for name in self._select_upload_batch(waiting, stored_hashes)
             }
             for name, future in futures.items():
                 sha256 = waiting.pop(name).sha256 or ""
-                with self.reporter.isolate_errors(name, text.STAYS_WAITING):
+                with self._reporter.isolate_errors(name, text.STAYS_WAITING):
                     stored = self._wait_for_upload(future, sha256)
                     stored_hashes.add(sha256)
                     recorded += self._record_file(stored)
             for name in [name for name, item in waiting.items() if item.sha256 in self._uncertain_hashes]:
                 del waiting[name]
-                self.reporter.emit_message(Severity.WARNING, name, text.WAITS_FOR_EQUAL_FILE)
+                self._reporter.emit_message(Severity.WARNING, name, text.WAITS_FOR_EQUAL_FILE)
         # 6. Archive.
         return self._archive_files(arrival, recorded)
 
@@ -119,7 +117,7 @@ class RetornoUploader:
 
         envelope = build_envelope(name, arrival.timestamp, details.describe_reception(info, provenance), info)
         entry = OutboxEntry(
-            key=self.keys.build_reception_key(name, arrival.timestamp),
+            key=self._bucket.keys.build_reception_key(name, arrival.timestamp),
             body=envelope.text,
             name=name,
             registered_at=arrival.timestamp,
@@ -130,19 +128,19 @@ class RetornoUploader:
         if is_duplicate and not info.is_correlated:
             return _StoredFile(entry)
         try:
-            return _StoredFile(entry, status_key=self.envelopes.publish_envelope(entry.key, envelope)[0])
+            return _StoredFile(entry, status_key=self._bucket.envelopes.publish_envelope(entry.key, envelope)[0])
         except AgentError as error:
             return _StoredFile(entry, publication_error=error)
 
     def _store_content(self, upload: RetornoUpload, info: ReceptionInfo) -> tuple[str, bool]:
         """Return the key that holds the bytes, and whether another file put them there."""
         sha256 = upload.digest.sha256
-        if earlier_key := self._unrecorded_keys.get(sha256) or self.retornos.find_stored_key(sha256):
-            if own_key := self.objects.find_earlier_attempt(upload):
+        if earlier_key := self._unrecorded_keys.get(sha256) or self._retornos.find_stored_key(sha256):
+            if own_key := self._bucket.retornos.find_earlier_attempt(upload):
                 return own_key, False
-            if earlier := self.objects.find_equal_object(earlier_key, upload.digest):
+            if earlier := self._bucket.retornos.find_equal_object(earlier_key, upload.digest):
                 return earlier_key, earlier.arrival_id != upload.arrival_id
-        key, arrival_id = self.objects.upload_retorno(upload)
+        key, arrival_id = self._bucket.retornos.upload_retorno(upload)
         # An object with no arrival ID and no record is from an earlier agent, and may still lack its envelope.
         return key, arrival_id != upload.arrival_id if arrival_id else info.causes_quarantine
 
@@ -151,22 +149,22 @@ class RetornoUploader:
         entry, info = stored.entry, stored.entry.get_reception_info()
         self._unrecorded_keys[info.sha256] = info.key
         if stored.publication_error:
-            self.outbox.defer_entry(entry, stored.publication_error, self.reporter)
-        self.retornos.record_upload(entry.name, info, entry.registered_at)
+            self._outbox.defer_entry(entry, stored.publication_error)
+        self._retornos.record_upload(entry.name, info, entry.registered_at)
         del self._unrecorded_keys[info.sha256]
         if stored.status_key:
-            return [(entry, self.archiver.report_publication(entry, stored.status_key))]
-        return [] if stored.publication_error else [(entry, build_reception_event(entry.name, info, None))]
+            self._outbox.open_quarantine_incident(entry, stored.status_key)
+        return [] if stored.publication_error else [(entry, build_reception_event(entry.name, info, stored.status_key))]
 
     def _archive_files(self, arrival: ArrivalDirectory, recorded: Sequence[tuple[OutboxEntry, Event]]) -> list[str]:
-        self.retornos.sync_records()
+        self._retornos.sync_records()
         archived_names = []
         for entry, event in sorted(recorded, key=lambda item: item[0].name):
-            with self.reporter.isolate_errors(entry.name, text.NOT_ARCHIVED):
+            with self._reporter.isolate_errors(entry.name, text.NOT_ARCHIVED):
                 sha256 = entry.get_reception_info().sha256
-                self.spool.archive_file(arrival.path / entry.name, entry.name, sha256, arrival.timestamp)
+                self._spool.archive_file(arrival.path / entry.name, entry.name, sha256, arrival.timestamp)
                 archived_names.append(entry.name)
-                self.reporter.emit_event(event)
+                self._reporter.emit_event(event)
         if archived_names:
-            self.spool.sync_archive()
+            self._spool.sync_archive()
         return archived_names

@@ -1,9 +1,9 @@
-"""The circuit breaker: a bad bank connection stops the queue, instead of failing it file by file."""
+"""The bank connection: the circuit breaker, which stops the queue when it is bad, and each run's evidence."""
 
 import functools
 from collections.abc import Sequence
 
-from van_agent.cycle.observer import RunObserver
+from van_agent.config.settings import AgentSettings
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain import breaker_rules as rules
 from van_agent.domain.breaker_rules import BlockKind, BlockReason
@@ -11,10 +11,14 @@ from van_agent.domain.client_run import ClientRun
 from van_agent.domain.errors import CorruptRecordError
 from van_agent.domain.events import Severity
 from van_agent.domain.evidence import SendEvidence
-from van_agent.ledger.ledger import Block, BreakerRepository, BreakerState
+from van_agent.domain.incidents import IncidentKind
+from van_agent.domain.log_line import LogLine
+from van_agent.ledger.ledger import Block, BreakerRepository, BreakerState, Ledger
 from van_agent.messages import connection as text
 from van_agent.messages.common import Subject
-from van_agent.stcp.client import StcpClient
+from van_agent.spool.spool import Spool
+from van_agent.stcp.client import ClientResult, StcpClient
+from van_agent.stcp.log import LogOffsets
 from van_agent.system import clock
 
 
@@ -80,13 +84,6 @@ class CircuitBreaker:
             self._reporter.emit_message(Severity.ERROR, Subject.CONNECTION, message)
         return failure is None
 
-    def run_probe(self, client: StcpClient, observer: RunObserver) -> tuple[bool, ClientRun]:
-        """Return whether the probe worked, and its run."""
-        offsets = observer.get_log_offsets()
-        self.begin_run()
-        run = observer.observe_run(client.run_probe(), offsets)
-        return self.record_result(run), run
-
     def reset_unconfirmed_runs(self) -> None:
         self._update_state(unconfirmed_run_count=0)
 
@@ -106,3 +103,48 @@ class CircuitBreaker:
 
 def _build_block(reason: BlockReason, description: str) -> Block:
     return Block(kind=rules.BLOCK_KINDS[reason], reason=description, since=clock.get_now())
+
+
+class Connection:
+    def __init__(self, settings: AgentSettings, ledger: Ledger, spool: Spool, reporter: Reporter) -> None:
+        self.client, self.breaker = StcpClient(settings), CircuitBreaker(ledger.breaker, reporter)
+        self._log, self._incidents, self._reporter = spool.log, ledger.incidents, reporter
+
+    def begin_run(self, *, carries_files: bool = False) -> LogOffsets:
+        """Return where the run's log lines will start. Raise if the client must not run."""
+        offsets = self._log.get_end_offsets()
+        self.breaker.begin_run(carries_files=carries_files)
+        return offsets
+
+    def run_probe(self) -> tuple[bool, ClientRun]:
+        """Return whether the probe worked, and its run."""
+        offsets = self.begin_run()
+        run = self.observe_run(self.client.run_probe(), offsets)
+        return self.breaker.record_result(run), run
+
+    def observe_run(self, result: ClientResult, start: LogOffsets, requested_names: Sequence[str] = ()) -> ClientRun:
+        """Join `result` to its log lines, and report any send that the agent did not request."""
+        lines: list[LogLine] = []
+
+        def collect_line(line: LogLine) -> None:
+            # Thousands of successful receive lines say no more about a run than the first does.
+            if not (lines and line.is_receive and line.result == 0):
+                lines.append(line)
+
+        try:
+            is_continuous = self._log.read_lines(start, collect_line).is_continuous
+        except OSError as error:
+            self._reporter.emit_error(Subject.LOG, error)
+            return ClientRun(*result, is_log_readable=False, is_log_continuous=False)
+        self._report_unrequested_sends(lines, requested_names)
+        return ClientRun(*result, lines=lines, is_log_continuous=is_continuous, started_at=start.timestamp)
+
+    def _report_unrequested_sends(self, lines: Sequence[LogLine], requested_names: Sequence[str]) -> None:
+        send_lines = (line for line in lines if line.is_send and line.is_parseable)
+        unrequested = {
+            line.file_name: line for line in send_lines if not any(map(line.may_match_name, requested_names))
+        }
+        for name, line in unrequested.items():
+            self._reporter.emit_message(Severity.ERROR, name, text.UNREQUESTED_SEND)
+            with self._reporter.isolate_errors(name):
+                self._incidents.open_incident(IncidentKind.UNREQUESTED_SEND, name, line.stamp)

@@ -1,0 +1,247 @@
+"""Applies the admission decisions that end without a run of the client, interrupted sends included."""
+
+import contextlib
+import functools
+from collections.abc import Collection, Iterable, Mapping
+from datetime import timedelta
+
+from van_agent.bucket.bucket import Bucket
+from van_agent.cycle.connection import CircuitBreaker
+from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecision, Candidate
+from van_agent.cycle.outbound.claims import ClaimLostError, ClaimManager
+from van_agent.cycle.outbound.loader import CandidateLoader
+from van_agent.cycle.outbound.sender import withdraw_stale_file
+from van_agent.cycle.outbox import Outbox
+from van_agent.cycle.reporter import Reporter
+from van_agent.cycle.tasks import BackgroundTasks
+from van_agent.domain.envelope import Envelope, Outcome, TransferStatus, build_envelope
+from van_agent.domain.errors import CorruptRecordError
+from van_agent.domain.events import Severity
+from van_agent.domain.evidence import InterruptedSendEvidence
+from van_agent.domain.incidents import IncidentKind
+from van_agent.domain.names import NameDefect
+from van_agent.domain.outcome import classify_interrupted_send
+from van_agent.domain.refusals import RefusalReason
+from van_agent.domain.storage import ObjectMetadata
+from van_agent.ledger.ledger import Ledger
+from van_agent.ledger.outbox import OutboxEntry
+from van_agent.messages import details
+from van_agent.messages import transmission as text
+from van_agent.messages.common import Subject
+from van_agent.spool.spool import Spool
+from van_agent.system import clock
+
+# How much older than the intent a log file's modification time may be, if the clock was set back.
+_CLOCK_TOLERANCE = timedelta(days=1)
+
+
+class OutcomePublisher:
+    def __init__(
+        self,
+        ledger: Ledger,
+        bucket: Bucket,
+        spool: Spool,
+        loader: CandidateLoader,
+        tasks: BackgroundTasks,
+        reporter: Reporter,
+    ) -> None:
+        self._ledger, self._bucket, self._spool, self._reporter = ledger, bucket, spool, reporter
+        self._loader, self._tasks = loader, tasks
+        self._claims, self._outbox = (
+            ClaimManager(bucket.claims, ledger.remessas),
+            Outbox(ledger, bucket, spool, reporter),
+        )
+
+    # Unfinished sends
+
+    def decide_interrupted_sends(
+        self, listing: Mapping[str, ObjectMetadata], outbox_names: Collection[str], breaker: CircuitBreaker
+    ) -> set[str]:
+        """Decide each unfinished send, even if its object left the queue. Return the names that the queue must skip."""
+        names = [name for name in self._find_unfinished_names(listing) if name not in outbox_names]
+        snapshot, skipped_names = self._spool.take_snapshot(names), set(names)
+        for name in names:
+            with self._reporter.isolate_errors(name, text.UNDECIDED):
+                candidate = self._loader.load_history(name, listing.get(name))
+                if candidate.has_abandoned_intent:
+                    # Claim rule 4. The token is not recorded as unused, since this ledger may be a clone.
+                    self._ledger.remessas.delete_intent(name)
+                    skipped_names.remove(name)
+                    continue
+                decision = self._loader.admit_candidate(candidate, snapshot)
+                # With an outcome and no entry, the incidents or the move may still be missing.
+                if candidate.outcome and not candidate.has_outbox_entry:
+                    decision = decision._replace(action=AdmissionAction.FINISH_MOVE)
+                outcome = self.apply_decision(candidate, decision)
+                if outcome and outcome.status is TransferStatus.SENT:
+                    breaker.reset_unconfirmed_runs()
+        return skipped_names
+
+    def _find_unfinished_names(self, queued_names: Iterable[str]) -> list[str]:
+        names, remessas = [], self._ledger.remessas
+        for path in remessas.list_marked_paths():
+            with self._reporter.isolate_errors(Subject.LEDGER):
+                if record := remessas.read_path(path):
+                    names.append(record.name)
+                else:
+                    remessas.clear_marker(path)
+        # The Go agent's intents have no marker.
+        for name in queued_names:
+            with contextlib.suppress(CorruptRecordError, OSError):  # Admission reports it.
+                if (record := remessas.read_record(name)) and record.is_intent:
+                    names.append(name)
+        return list(dict.fromkeys(names))
+
+    # The spool work, in the main thread
+
+    def apply_decision(self, candidate: Candidate, decision: AdmissionDecision) -> Outcome | None:
+        """Do the spool work now, while the client is not running, and the bucket work in the background.
+
+        Return the new outcome, if the decision gives one.
+        """
+        withdrawals = [withdraw_stale_file(self._spool, entry, self._reporter) for entry in decision.traces.outbound]
+        outcome = self._build_outcome(candidate, decision, is_withdrawn=all(withdrawals))
+        task = functools.partial(self._publish_decision, candidate, decision, outcome)
+        self._tasks.add_task(candidate.name, task, text.UNDECIDED)
+        self._tasks.start_tasks()
+        return outcome
+
+    def _build_outcome(
+        self, candidate: Candidate, decision: AdmissionDecision, *, is_withdrawn: bool
+    ) -> Outcome | None:
+        match decision:
+            case (AdmissionAction.DECIDE_INTERRUPTED_SEND, _, _):
+                return self._build_interrupted_outcome(candidate)
+            case (AdmissionAction.REVIEW_EXPIRED_CLAIM, _, _) if candidate.claim:
+                return details.describe_expired_claim(candidate.claim.machine, candidate.claim.registered_at)
+            case (AdmissionAction.REVIEW_UNRECORDED_TRACES, _, traces):
+                prefixes = candidate.final_prefixes
+                has_left = bool(traces.backup) or self._bucket.keys.processed in prefixes
+                return details.describe_unrecorded_traces(
+                    prefixes, traces, has_left=has_left, is_withdrawn=is_withdrawn
+                )
+            case (AdmissionAction.REFUSE, RefusalReason() as reason, _):
+                limits = self._loader.policy.name_pattern.pattern, self._loader.policy.max_name_length
+                return details.describe_refusal(reason, candidate.name, candidate.get_queued().size, *limits)
+        return None
+
+    def _build_interrupted_outcome(self, candidate: Candidate) -> Outcome:
+        """Call after the withdrawal. Raises if BACKUP is unreadable, since the first outcome published is final."""
+        name, attempt = candidate.name, candidate.claim or candidate.record
+        if not attempt:
+            raise ValueError(f"candidate {name!r} has neither a claim nor an intent")
+        snapshot = self._spool.take_snapshot([name])
+        traces = snapshot.get_traces(name)
+        has_verified_backup = bool(attempt.sha256 and snapshot.backup.find_verified_copy(name, attempt.sha256))
+        try:
+            lines = self._spool.log.search_lines(name, modified_since=attempt.registered_at - _CLOCK_TOLERANCE)
+            send_lines = [line for line in lines if line.is_send]
+        except OSError:
+            send_lines = None
+        evidence = InterruptedSendEvidence(traces, has_verified_backup, send_lines)
+        return details.describe_interrupted_send(classify_interrupted_send(evidence), evidence)
+
+    # The bucket work, in a background task
+
+    def _publish_decision(self, candidate: Candidate, decision: AdmissionDecision, outcome: Outcome | None) -> None:
+        name, claim = candidate.name, candidate.claim
+        try:
+            match decision:
+                case _ if outcome:
+                    self._publish_new_outcome(candidate, decision.action, outcome)
+                case (AdmissionAction.MOVE_UNUSABLE_KEY, NameDefect() as defect, _):
+                    self._move_unusable_key(candidate, defect)
+                case (AdmissionAction.FINISH_MOVE, _, _) if candidate.outcome:
+                    self._dispatch_outcome(candidate, candidate.outcome)
+                case (AdmissionAction.PUBLISH_CLAIMED_OUTCOME, _, _) if claim and claim.envelope:
+                    self._dispatch_outcome(candidate, claim.envelope)
+                case (AdmissionAction.PUBLISH_RECORDED_OUTCOME, _, _):
+                    self._publish_recorded_outcome(candidate)
+                case (AdmissionAction.PUBLISH_DUPLICATE, _, _) if candidate.outcome:
+                    self._publish_duplicate(candidate, candidate.outcome)
+                case (AdmissionAction.AWAIT_FOREIGN_CLAIM, _, _) if claim:
+                    timeout = self._loader.policy.claim_timeout
+                    message = text.describe_foreign_claim(claim.machine, claim.registered_at, timeout)
+                    self._reporter.emit_message(Severity.WARNING, name, message)
+                case (AdmissionAction.NOT_QUEUED, _, _):
+                    self._reporter.emit_message(Severity.WARNING, name, text.LEFT_QUEUE)
+        except ClaimLostError:
+            self._reporter.emit_message(Severity.WARNING, name, text.CLAIM_LOST)
+
+    def _publish_new_outcome(self, candidate: Candidate, action: AdmissionAction, outcome: Outcome) -> None:
+        name, described = candidate.name, candidate.queued
+        # A refusal is final, and its look-up may be several client runs old.
+        if action is AdmissionAction.REFUSE:
+            current = self._bucket.remessas.head_queued(name)
+            if not (current and candidate.get_queued().is_same_version(current)):
+                self._reporter.emit_message(Severity.WARNING, name, text.CHANGED_DURING_CYCLE)
+                return
+        # The queued object may be a replacement of the one that an interrupted send was about.
+        if (record := candidate.record) and candidate.has_open_intent and described:
+            described = described._replace(etag=record.etag or described.etag, sha256=record.sha256)
+        envelope = build_envelope(name, clock.get_now(), outcome)
+        self._claims.claim_for_outcome(candidate, envelope, described)
+        self._dispatch_outcome(candidate, envelope, is_interrupted=action is AdmissionAction.DECIDE_INTERRUPTED_SEND)
+
+    def _publish_recorded_outcome(self, candidate: Candidate) -> None:
+        """The backend takes no outcome from a duplicate, so the one that the ledger records goes first."""
+        record, queued = candidate.record, candidate.queued
+        if not (record and record.status):
+            raise ValueError(f"candidate {candidate.name!r} has no recorded outcome")
+        outcome = details.describe_recorded_outcome(record.status)
+        envelope = build_envelope(record.name, record.concluded_at or record.registered_at, outcome)
+        if self._outbox.is_contradicted_failure(record.name, envelope):
+            self._ledger.incidents.open_incident(IncidentKind.CONTRADICTED_FAILURE, record.name)
+        claim = self._claims.claim_for_outcome(candidate, envelope, None)
+        if queued and not claim.describes_object(queued):
+            key = self._bucket.keys.build_outcome_key(record.name)
+            self._publish_duplicate(candidate, self._bucket.envelopes.publish_envelope(key, envelope)[1])
+        else:
+            # With a token, the record is of a send whose outbox entry was never written.
+            is_interrupted = record.token is not None and record.status is TransferStatus.SENT
+            self._dispatch_outcome(candidate, envelope, is_interrupted=is_interrupted)
+
+    def _dispatch_outcome(self, candidate: Candidate, envelope: Envelope, *, is_interrupted: bool = False) -> None:
+        record = None if candidate.has_abandoned_intent else candidate.record
+        sources = (candidate.claim, record, None if record or candidate.claim else candidate.queued)
+        source = next((source for source in sources if source and source.etag), None)
+        is_older_than_claims = candidate.outcome and not candidate.claim
+        # A claim carries `transmitido` only if its send was decided afterwards.
+        claimed_outcome = candidate.claim.envelope if candidate.claim else None
+        is_interrupted |= claimed_outcome is not None and claimed_outcome.status is TransferStatus.SENT
+        incidents = (IncidentKind.INTERRUPTED_SEND,) if is_interrupted or candidate.has_open_intent else ()
+        entry = OutboxEntry(
+            key=self._bucket.keys.build_outcome_key(candidate.name),
+            body=envelope.text,
+            name=candidate.name,
+            registered_at=clock.get_now(),
+            etag=source.etag if source else None,
+            sha256=source.sha256 if source else None,
+            incidents=None if is_older_than_claims else incidents,
+        )
+        self._outbox.commit_entry(entry)
+        self._outbox.dispatch_entry(entry)
+
+    def _publish_duplicate(self, candidate: Candidate, first: Envelope) -> None:
+        name, queued, claim = candidate.name, candidate.get_queued(), candidate.claim
+        if claim and first.status is TransferStatus.SENT:
+            self._outbox.restore_sent_bytes(name, claim.etag, claim.sha256)
+        # The key and the text follow from the object, so that a retry, on any machine, adds no second envelope.
+        envelope = build_envelope(name, clock.get_now(), details.describe_duplicate(first.status, queued))
+        entry = OutboxEntry(
+            key=self._bucket.keys.build_duplicate_key(name, queued.modified),
+            body=envelope.text,
+            name=name,
+            registered_at=clock.get_now(),
+            etag=queued.etag,
+            incidents=(IncidentKind.DUPLICATE,),
+        )
+        self._outbox.commit_entry(entry)
+        self._outbox.dispatch_entry(entry)
+
+    def _move_unusable_key(self, candidate: Candidate, defect: NameDefect) -> None:
+        name, queued = candidate.name, candidate.get_queued()
+        occurrence = f"{queued.modified.isoformat()} {queued.etag}"
+        self._ledger.incidents.open_incident(IncidentKind.UNUSABLE_KEY, name, occurrence, text.NAME_DEFECTS[defect])
+        key = self._bucket.remessas.move_queued(queued, TransferStatus.FAILED)
+        self._reporter.emit_message(Severity.ERROR, name, text.describe_unusable_key(defect, key))
