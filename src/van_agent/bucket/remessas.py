@@ -1,9 +1,8 @@
 """The remessa objects: the queue, and moves out of it."""
 
-import itertools
 from pathlib import Path
 
-from van_agent.bucket.store import MAX_PAGE_SIZE, Store
+from van_agent.bucket.store import Store
 from van_agent.domain.envelope import TransferStatus
 from van_agent.domain.keys import KeyLayout
 from van_agent.domain.refusals import MAX_REMESSA_BYTES
@@ -23,12 +22,6 @@ class RemessaObjects:
         objects = (item for item in self._store.list_objects(self._keys.outbound) if not item.key.endswith("/"))
         ordered = sorted(objects, key=lambda item: (item.modified, item.key))
         return {item.key.removeprefix(self._keys.outbound): item for item in ordered}
-
-    def list_queue_from(self, first_name: str, *, limit: int) -> dict[str, ObjectMetadata]:
-        """Up to `limit` objects in key order, from about `first_name`, in one request."""
-        prefix, limit = self._keys.outbound, min(limit, MAX_PAGE_SIZE)
-        objects = self._store.list_objects(prefix, start_after=prefix + first_name[:-1], page_size=limit)
-        return {item.key.removeprefix(prefix): item for item in itertools.islice(objects, limit)}
 
     def find_queued(self, name: str) -> ObjectMetadata | None:
         """With the modification time at the precision of `list_queue`."""

@@ -1,6 +1,5 @@
 """Reads the receive lines since the log checkpoint. Each line is read once, so it cannot correlate a later file."""
 
-import zlib
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
@@ -30,8 +29,7 @@ class LogWindow:
         # False if a genuine file may have no line here.
         self.is_conclusive = True
         self._unread_names = frozenset(unread_names)
-        # Compressed, since a line is mostly padding and a backlog has tens of thousands.
-        self._lines_by_prefix: dict[str, list[bytes]] = {}
+        self._lines_by_prefix: dict[str, list[str]] = {}
         self._non_ascii_names: set[str] = set()
 
     def add_line(self, line: LogLine) -> None:
@@ -44,8 +42,7 @@ class LogWindow:
             name = names.strip_client_stamp(name)
         if "?" in name or not name.isascii():
             self._non_ascii_names.add(name)
-        compressed = zlib.compress(line.raw.encode(), 1, -9)
-        self._lines_by_prefix.setdefault(name[:_DISTINCTIVE_LENGTH], []).append(compressed)
+        self._lines_by_prefix.setdefault(name[:_DISTINCTIVE_LENGTH], []).append(line.raw)
 
     def discard_matched_names(self, present_names: Collection[str]) -> None:
         """What remains shows whether the log encodes accents in a way that the agent cannot match."""
@@ -65,8 +62,8 @@ class LogWindow:
         """The successful end lines whose file is not present: it is gone, or a later one overwrote it."""
         present = set(map(normalize_name, present_names))
         has_non_ascii_file = not all(name.isascii() for name in present)
-        for prefix, compressed_lines in self._lines_by_prefix.items():
-            if prefix in present and len(compressed_lines) == 1:
+        for prefix, raw_lines in self._lines_by_prefix.items():
+            if prefix in present and len(raw_lines) == 1:
                 continue
             matched_names = set()
             for line in reversed(self._get_lines(prefix)):
@@ -79,8 +76,7 @@ class LogWindow:
                     yield line
 
     def _get_lines(self, normalized_name: str) -> list[LogLine]:
-        compressed_lines = self._lines_by_prefix.get(normalized_name[:_DISTINCTIVE_LENGTH], ())
-        return [parse_line(zlib.decompress(compressed, -9).decode()) for compressed in compressed_lines]
+        return list(map(parse_line, self._lines_by_prefix.get(normalized_name[:_DISTINCTIVE_LENGTH], ())))
 
 
 class ProvenanceTracker:

@@ -1,6 +1,5 @@
 """Takes admitted remessas into SAÍDA, out of it, and to their outcomes. One that fails a step skips the rest."""
 
-import contextlib
 import enum
 import functools
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,13 +14,12 @@ from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks
 from van_agent.domain.client_run import ClientRun
 from van_agent.domain.envelope import build_envelope
-from van_agent.domain.errors import PreconditionFailedError, StorageError
+from van_agent.domain.errors import PreconditionFailedError
 from van_agent.domain.events import Severity
 from van_agent.domain.evidence import SendEvidence, SpoolState, count_send_starts
 from van_agent.domain.incidents import IncidentKind
 from van_agent.domain.log_line import Operation
 from van_agent.domain.outcome import classify_outcome
-from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.outbox import OutboxEntry
 from van_agent.messages import details
@@ -67,10 +65,9 @@ class Sender:
     def revalidate_batch(self, batch: Sequence[Candidate]) -> RevalidatedBatch:
         """Check that each object is unchanged, and add its name to the content index as admission read it."""
         result = RevalidatedBatch([], [])
-        listing = self._list_batch(batch) if len(batch) > 1 else {}
         checks: list[list[Future[Revalidation]]] = []
         for candidate in batch:
-            checks.append([self._executor.submit(self._revalidate_object, candidate, listing.get(candidate.name))])
+            checks.append([self._executor.submit(self._revalidate_object, candidate)])
             if not candidate.is_indexed:
                 checks[-1].append(self._executor.submit(self._index_content, candidate))
         for candidate, futures in zip(batch, checks, strict=True):
@@ -136,16 +133,8 @@ class Sender:
                 self._tasks.add_task(evidence.name, functools.partial(self._outbox.dispatch_entry, entry))
         return sends
 
-    def _list_batch(self, batch: Sequence[Candidate]) -> dict[str, ObjectMetadata]:
-        """One request usually covers a batch. Each name that it misses gets a request of its own."""
-        with contextlib.suppress(StorageError):
-            return self._bucket.remessas.list_queue_from(
-                min(candidate.name for candidate in batch), limit=2 * len(batch)
-            )
-        return {}
-
-    def _revalidate_object(self, candidate: Candidate, listed: ObjectMetadata | None) -> Revalidation:
-        current = listed or self._bucket.remessas.head_queued(candidate.name)
+    def _revalidate_object(self, candidate: Candidate) -> Revalidation:
+        current = self._bucket.remessas.head_queued(candidate.name)
         is_unchanged = current and candidate.get_queued().is_same_version(current)
         return (
             Revalidation.CURRENT
