@@ -1,3 +1,5 @@
+import functools
+import gc
 import os
 import time
 import uuid
@@ -5,6 +7,7 @@ from urllib.parse import urlsplit
 
 import hypothesis
 import pytest
+from botocore.loaders import JSONFileLoader
 
 from stcp_encenado.sandbox.bucket import S3Server, SandboxBucket, start_embedded_server
 from stcp_encenado.sandbox.environment import isolate_environment
@@ -15,6 +18,12 @@ from van_agent.system import clock
 
 hypothesis.settings.register_profile("suite", derandomize=True, database=None, deadline=None, max_examples=200)
 hypothesis.settings.load_profile("suite")
+
+
+def pytest_collection_finish():
+    """With the defaults, the garbage collector spends a quarter of the suite's time, mostly on long-lived objects."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -39,7 +48,18 @@ def s3_server(external_server):
         yield external_server
     else:
         with start_embedded_server() as embedded_server:
+            # moto loads its service model on the first request. It cannot share the one that clients modify.
+            SandboxBucket(embedded_server, "first-request")
+            gc.freeze()
             yield embedded_server
+
+
+@pytest.fixture(scope="session")
+def cache_service_models(s3_server):
+    """Each in-process run builds an S3 client, and would decompress and parse botocore's JSON files again."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(JSONFileLoader, "load_file", staticmethod(functools.cache(JSONFileLoader().load_file)))
+        yield
 
 
 @pytest.fixture
@@ -49,7 +69,7 @@ def minio_server(external_server):
 
 
 @pytest.fixture
-def bucket(s3_server):
+def bucket(s3_server, cache_service_models):
     bucket = SandboxBucket(s3_server, f"van-test-{uuid.uuid4().hex[:16]}")
     yield bucket
     for key in bucket.list_keys():

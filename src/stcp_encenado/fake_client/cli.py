@@ -1,5 +1,7 @@
 """`stcp-encenado`: the fake client as a process. Tests start it thousands of times, so it imports little."""
 
+__lazy_modules__ = ["subprocess"]
+
 import hashlib
 import os
 import subprocess
