@@ -195,7 +195,8 @@ class AgentHarness(Installation):
         keys = self.bucket.list_keys(f"status/{leaf_prefix}")
         envelopes = [json.loads(self.bucket.get_object(key)) for key in keys]
         for key, envelope in zip(keys, envelopes, strict=True):
-            assert list(envelope) == ENVELOPE_FIELDS + ["recepcao"] * key.startswith("status/recepcao-")
+            is_reception = key.startswith("status/recepcao-")
+            assert list(envelope) == ([*ENVELOPE_FIELDS, "recepcao"] if is_reception else ENVELOPE_FIELDS)
             assert 0 < len(envelope["detalhe"]) <= 512
         return envelopes
 
@@ -216,10 +217,14 @@ class AgentHarness(Installation):
         receptions = {envelope["arquivo"]: envelope["recepcao"] for envelope in self.list_envelopes("recepcao-")}
         return {name: (info["logDoCicloLido"], info["correlacionado"]) for name, info in receptions.items()}
 
-    def has_open_incident(self, name):
-        """Whether `situacao` names the file together with a command that closes an incident."""
+    def list_names_with_open_incident(self, names):
+        """Return those of `names` that `situacao` shows together with a command that closes an incident."""
         texts = (json.dumps(event, ensure_ascii=False) for event in self.run_mode("situacao", "--json").events)
-        return any(name in text and re.search("--modo=(resolver|liberar)", text) for text in texts)
+        incident_texts = [text for text in texts if re.search("--modo=(resolver|liberar)", text)]
+        return [name for name in names if any(name in text for text in incident_texts)]
+
+    def has_open_incident(self, name):
+        return bool(self.list_names_with_open_incident([name]))
 
     def get_conclusion(self, name):
         return self.run_mode("conferir", "--arquivo", name, "--json").events[-1]["dados"]["conclusao"]
