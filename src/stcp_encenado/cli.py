@@ -124,7 +124,10 @@ def _validate_input_paths(paths: Sequence[Path]) -> None:
 def _format_agent_arguments(options: dict[str, Sequence[str] | bool]) -> list[str]:
     arguments = []
     for name, values in options.items():
-        arguments += [f"--{name}"] * values if isinstance(values, bool) else [f"--{name}={value}" for value in values]
+        if not isinstance(values, bool):
+            arguments += [f"--{name}={value}" for value in values]
+        elif values:
+            arguments.append(f"--{name}")
     return arguments
 
 

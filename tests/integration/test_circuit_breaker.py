@@ -11,7 +11,7 @@ def list_retry_counts(agent):
 
 
 @pytest.mark.parametrize("disabled_output", ["GRAVAR_LOG", "GRAVAR_ERR"])
-def test_ca6_identity_error_blocks_both_cycles_until_a_good_preflight(agent, disabled_output):
+def test_ca6_identity_error_blocks_both_cycles_until_a_successful_preflight(agent, disabled_output):
     wrong_password = {"behaviour": "identidade", disabled_output: "nao"}
     agent.enqueue_remessas(A, B, C)
     results = [agent.run_mode(mode, **wrong_password) for mode in ("transmissao", "transmissao", "recepcao")]
@@ -45,7 +45,7 @@ def test_blocked_cycle_still_replays_the_outbox_and_uploads(agent, proxy):
     assert list(agent.get_provenance()) == [X]
 
 
-def test_there_is_no_probe_with_nothing_to_send_and_a_good_reception_counts_as_one(agent):
+def test_there_is_no_probe_with_nothing_to_send_and_a_successful_reception_counts_as_one(agent):
     assert agent.run_mode("recepcao", behaviour="sem-conexao").exit_code == 70
     agent.enqueue_remessas(INVALID_NAME)
     assert agent.run_mode("transmissao").exit_code == 0
@@ -114,7 +114,7 @@ def test_unreadable_state_is_a_block_and_deleting_it_resets_the_breaker(agent):
 
 
 @pytest.mark.parametrize(("behaviour", "expected_exit_codes"), [("recusa", [78]), ("resposta-perdida", [70, 70, 78])])
-def test_silent_log_does_not_let_the_queue_drain(agent, behaviour, expected_exit_codes):
+def test_log_with_no_new_lines_stops_the_queue(agent, behaviour, expected_exit_codes):
     agent.enqueue_remessas(A, B, C, D)
     modes = ["transmissao"] * len(expected_exit_codes)
     assert agent.run_modes(*modes, behaviour=behaviour, GRAVAR_LOG="nao", APLICAR_A="PAG") == expected_exit_codes
@@ -171,7 +171,7 @@ def test_only_a_transmitido_resets_the_count_of_unconfirmed_runs(agent):
 
 
 @pytest.mark.parametrize("disabled_output", [{}, {"GRAVAR_ERR": "nao"}], ids=["result-file", "log"])
-def test_last_connection_attempt_decides_whether_a_run_worked(agent, disabled_output):
+def test_last_connection_attempt_decides_whether_a_run_succeeded(agent, disabled_output):
     assert agent.run_mode("recepcao", CODIGO_DA_PRIMEIRA_TENTATIVA=10061, **disabled_output).exit_code == 0
     agent.enqueue_remessas(A)
     agent.run_mode("transmissao")
@@ -193,7 +193,7 @@ def test_client_output_is_shown_and_journalled_after_a_failed_run(agent, mode):
     assert "chave vencida" in str(agent.read_journal())
 
 
-def test_client_output_is_not_shown_after_a_good_run(agent):
+def test_client_output_is_not_shown_after_a_successful_run(agent):
     assert "stcp-encenado" not in agent.run_mode("recepcao").output
 
 

@@ -74,7 +74,7 @@ def test_claims_follow_the_processed_prefix_and_have_distinct_tokens(agent):
 
 
 @pytest.mark.parametrize("fault", [Fault.LOST_RESPONSE, Fault.LOST_REQUEST, 409, 503], ids=str)
-def test_transient_fault_on_the_claim_is_absorbed_in_the_same_cycle(agent, proxy, fault):
+def test_transient_fault_on_the_claim_is_retried_in_the_same_cycle(agent, proxy, fault):
     proxy.add_fault("PUT", CLAIM_PREFIX, fault, count=1)
     agent.enqueue_remessas(A)
     assert agent.run_mode("transmissao").exit_code == 0
@@ -90,10 +90,10 @@ def test_machine_that_loses_the_claim_after_admission_sends_nothing(agent, secon
 
 
 def test_rename_never_replaces_a_file_that_appeared_in_saida(agent, proxy):
-    proxy.add_hook("PUT", get_claim_key(A), lambda: (agent.outbound_directory / A).write_bytes(b"intruder"))
+    proxy.add_hook("PUT", get_claim_key(A), lambda: (agent.outbound_directory / A).write_bytes(b"foreign file"))
     agent.enqueue_remessas(A)
     assert agent.run_mode("transmissao").exit_code == 70 and not agent.list_client_runs()
-    assert [path.read_bytes() for path in agent.root_directory.rglob(A)] == [b"intruder"]
+    assert [path.read_bytes() for path in agent.root_directory.rglob(A)] == [b"foreign file"]
 
 
 # Rule 2: a decision without a send needs the claim too.

@@ -104,7 +104,7 @@ def test_unexpected_error_shows_one_line_and_leaves_its_traceback_in_the_journal
     assert "in raise_unexpected_error" in traceback and secret not in json.dumps(agent.read_journal())
 
 
-def test_lock_timeout_warns_and_is_neither_a_failure_nor_a_good_cycle(agent, monitor):
+def test_lock_timeout_warns_and_is_neither_a_failure_nor_a_successful_cycle(agent, monitor):
     agent.enqueue_remessas(A)
     process, _ = agent.start_hung_cycle("transmissao", "envio")
     for mode, expected_exit_code in (("transmissao", 0), ("recepcao", 0), ("ensaio", 70)):

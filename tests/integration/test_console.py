@@ -133,7 +133,7 @@ def test_layout_fault_falls_back_to_a_plain_line(render_events):
 
 
 @pytest.mark.parametrize("error", [BrokenPipeError(), OSError(5, "I/O error"), ValueError("closed file")])
-def test_dead_terminal_never_raises(monkeypatch, error):
+def test_closed_terminal_never_raises(monkeypatch, error):
     class DeadTerminal(io.StringIO):
         write_count = 0
 

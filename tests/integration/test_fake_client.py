@@ -78,9 +78,9 @@ def test_behaviour_effects(agent, behaviour, exit_code, result_code, expected_lo
     assert send_remessa(agent, behaviour=behaviour).returncode == exit_code
     assert (read_log(agent), read_result_code(agent)) == (expected_log, result_code)
     assert agent.list_delivered_names() == [A] * delivery_count
-    assert list_file_names(agent.outbound_directory) == [A] * (location == "outbound")
+    assert list_file_names(agent.outbound_directory) == ([A] if location == "outbound" else [])
     backup_names = [re.sub(r"\.\d{17}$", ".TIMESTAMP", name) for name in list_file_names(agent.backup_directory)]
-    assert backup_names == [f"{A}.TIMESTAMP"] * (location == "backup")
+    assert backup_names == ([f"{A}.TIMESTAMP"] if location == "backup" else [])
 
 
 def test_startup_failure_prints_its_text(agent):

@@ -55,7 +55,7 @@ def test_block_exits_78_without_running_the_client(agent):
     assert "000504" in get_failed_checks(agent, 78)["conexão"] and len(agent.list_client_runs()) == 1
 
 
-def test_failed_connection_shows_until_one_works(agent):
+def test_failed_connection_shows_until_one_succeeds(agent):
     run_both_cycles(agent)
     agent.run_mode("recepcao", behaviour="sem-conexao")
     assert "010060" in get_failed_checks(agent)["conexão"]
@@ -100,7 +100,7 @@ def test_low_disk_shows_with_its_value(agent, disk_usage):
     assert "0,5 GiB" in get_failed_checks(agent)["disco livre (registro)"]
 
 
-def test_queued_names_that_admission_would_refuse_or_hold_are_flagged_and_left_alone(agent, proxy):
+def test_queued_names_that_admission_would_refuse_or_hold_are_flagged_and_left_unchanged(agent, proxy):
     agent.enqueue_remessas(A)
     run_both_cycles(agent)
     agent.enqueue_remessas(INVALID_NAME, B, D)

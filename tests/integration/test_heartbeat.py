@@ -56,7 +56,7 @@ def test_fail_goes_before_the_query(agent, monitor):
 @pytest.mark.usefixtures("skip_backoff")
 @pytest.mark.parametrize("mode", ["transmissao", "ensaio"])
 @pytest.mark.parametrize("failure", ["error", "disconnection", "timeout"])
-def test_dead_monitor_is_tried_three_times_and_its_address_is_never_shown(agent, monitor, monkeypatch, failure, mode):
+def test_failing_monitor_is_tried_three_times_and_its_url_is_never_shown(agent, monitor, monkeypatch, failure, mode):
     is_finished = threading.Event()
     monitor.respond = {
         "error": lambda request: Response(500),

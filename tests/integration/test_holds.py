@@ -30,7 +30,7 @@ def assert_held(agent, name):
     [(23 * HOUR, None, False), (25 * HOUR, None, True), (HOUR, 1800, True), (400 * DAY, 0, False)],
     ids=str,
 )
-def test_age_hold_follows_its_setting_and_spares_the_rest_of_the_queue(agent, proxy, age, max_age_seconds, is_held):
+def test_age_hold_follows_its_setting_and_stops_no_other_remessa(agent, proxy, age, max_age_seconds, is_held):
     agent.variables["VAN_AGENT_MAX_QUEUE_AGE_SECONDS"] = max_age_seconds
     agent.enqueue_remessas(A, B)
     proxy.backdate_object(f"saida/{A}", age)
@@ -150,7 +150,7 @@ def test_release_does_not_cover_a_hold_that_began_later(agent, proxy):
 
 
 @pytest.mark.parametrize(("elapsed", "is_sent"), [(23 * HOUR, True), (25 * HOUR, False)], ids=str)
-def test_release_lapses_after_the_default_age_when_the_age_hold_is_off(agent, advance_clock, elapsed, is_sent):
+def test_release_expires_after_the_default_age_when_the_age_hold_is_off(agent, advance_clock, elapsed, is_sent):
     agent.variables["VAN_AGENT_MAX_QUEUE_AGE_SECONDS"] = 0
     agent.enqueue_remessas(A, B, data=CONTENT)
     agent.run_mode("transmissao")

@@ -1,4 +1,4 @@
-"""What needs a person stays reported until a person closes it."""
+"""An incident stays reported until an operator closes it."""
 
 from datetime import timedelta
 
@@ -30,7 +30,7 @@ def interrupt_send(agent):
 
 
 def send_unrequested_file(agent):
-    (agent.outbound_directory / "INTRUSO.REM").write_bytes(b"intruder")
+    (agent.outbound_directory / "INTRUSO.REM").write_bytes(b"foreign file")
     send_remessa(agent, behaviour="ignora-filtro")
     return "INTRUSO.REM"
 

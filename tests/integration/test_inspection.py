@@ -86,7 +86,7 @@ def test_with_the_bucket_down_only_proof_of_sending_is_conclusive(agent, proxy):
 def test_name_with_no_trace_is_unknown(agent, name):
     agent.enqueue_remessas(A)
     agent.run_mode("transmissao")
-    # The exit expected_exit_code depends on the server: MinIO refuses to list a prefix with "..".
+    # The exit code depends on the server: MinIO refuses to list a prefix with "..".
     assert agent.run_mode("conferir", "--arquivo", name, "--json").events[-1]["dados"]["conclusao"] == "desconhecido"
 
 
@@ -122,7 +122,7 @@ def test_successful_send_line_inside_the_envelope_overturns_its_falha(agent):
     assert get_conclusion(agent, A) != "nao-enviado"
 
 
-def test_key_or_path_stands_for_its_name(agent):
+def test_key_or_path_resolves_to_its_name(agent):
     agent.enqueue_remessas(A)
     agent.run_mode("transmissao")
     backup_path = next(agent.backup_directory.iterdir())
@@ -145,7 +145,7 @@ def test_stored_copy_with_another_hash_is_reported(agent):
     assert "diverge" in agent.run_mode("conferir", "--arquivo", A, "--json").output
 
 
-def test_retorno_that_waits_out_an_outage_is_found(agent, proxy):
+def test_retorno_that_waits_during_an_outage_is_found(agent, proxy):
     proxy.add_fault("PUT", "", 403)
     agent.offer_retornos(X)
     agent.run_mode("recepcao")

@@ -86,7 +86,7 @@ def test_unreadable_checkpoint_is_rebuilt_and_quarantines_nothing(agent):
     assert agent.get_provenance() == {X: CORRELATED}
 
 
-def test_lines_that_could_not_be_read_in_time_correlate_no_later_namesake(agent, monkeypatch):
+def test_lines_that_could_not_be_read_in_time_correlate_no_later_same_name_file(agent, monkeypatch):
     def raise_permission_error(*arguments):
         raise PermissionError
 
@@ -193,7 +193,7 @@ def test_lines_of_this_run_count_whatever_their_time(agent, advance_clock):
     assert agent.run_mode("recepcao").exit_code == 0 and agent.get_provenance() == {X: CORRELATED}
 
 
-def test_line_of_a_stored_file_does_not_correlate_a_later_namesake(agent):
+def test_line_of_a_stored_file_does_not_correlate_a_later_same_name_file(agent):
     agent.offer_retornos(X)
     agent.run_mode("recepcao")
     receive_unlogged_file(agent, X, make_sample_content(Y))
@@ -259,7 +259,7 @@ def test_new_log_that_stops_or_is_rotated_during_the_run_quarantines_nothing(age
     assert agent.get_provenance() == {X: UNKNOWN_PROVENANCE}
 
 
-def test_archived_namesake_of_the_same_size_does_not_hide_a_lost_retorno(agent):
+def test_archived_same_name_file_of_the_same_size_does_not_hide_a_lost_retorno(agent):
     agent.offer_retornos(X, data=b"first")
     agent.run_mode("recepcao")
     agent.offer_retornos(X, data=b"other")

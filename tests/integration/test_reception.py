@@ -137,7 +137,7 @@ def test_waiting_files_survive_a_client_that_overwrites(agent, proxy, denied_pre
     assert sorted(path.read_bytes() for path in agent.archive_directory.iterdir()) == versions
 
 
-def test_file_fetched_manually_survives_a_namesake_in_the_next_run(agent):
+def test_file_fetched_manually_survives_a_same_name_file_in_the_next_run(agent):
     agent.run_mode("recepcao")
     agent.offer_retornos(X, data=b"first")
     agent.run_client_manually()
@@ -147,7 +147,7 @@ def test_file_fetched_manually_survives_a_namesake_in_the_next_run(agent):
     assert [envelope["recepcao"]["correlacionado"] for envelope in agent.list_envelopes()] == [True, True]
 
 
-def test_client_is_not_run_if_no_waiting_file_can_be_made_safe(agent):
+def test_client_is_not_run_if_no_waiting_file_can_be_moved_out_of_entrada(agent):
     block_directory(agent.withdrawn_directory.parent)
     (agent.inbound_directory / X).write_bytes(b"waiting")
     assert agent.run_mode("recepcao").exit_code == 70 and not agent.list_client_runs()
@@ -186,7 +186,7 @@ def test_retry_with_an_unwritable_ledger_ends_at_the_same_keys(agent, advance_cl
 
 
 @pytest.mark.parametrize("key_prefix", ["retorno/", "status/"])
-def test_retry_after_a_kill_never_poses_as_a_duplicate(agent, proxy, key_prefix):
+def test_retry_after_a_kill_is_never_published_as_a_duplicate(agent, proxy, key_prefix):
     agent.offer_retornos(X)
     agent.kill_at_request(proxy, "PUT", key_prefix, is_applied=True, command=["recepcao"])
     assert agent.run_mode("recepcao").exit_code == 0

@@ -105,7 +105,7 @@ def test_go_outcome_is_dated_by_its_envelope_and_has_no_proof(agent):
     assert (row["sha256"], row["atencao"]) == (None, True)
 
 
-def test_failure_that_backup_contradicts_needs_a_person(agent):
+def test_failure_that_backup_contradicts_requires_an_operator(agent):
     agent.bucket.put_object(f"status/{A}.json", format_go_envelope(A, "falha"))
     assert not get_rows(agent, *GO_PERIOD)[A]["atencao"]
     agent.write_backup_copy(A, b"conteudo")
@@ -165,7 +165,7 @@ def test_deleted_copies_leave_no_proof(used_agent):
     assert get_rows(used_agent)[A]["prova"] == "ausente"
 
 
-def test_namesakes_and_duplicates_of_a_retorno_each_have_a_row(used_agent, advance_clock):
+def test_same_name_files_and_duplicates_of_a_retorno_each_have_a_row(used_agent, advance_clock):
     for name, data in ((X, b"another day"), (Y, make_sample_content(X))):
         advance_clock(timedelta(seconds=2))
         used_agent.offer_retornos(name, data=data)
@@ -259,7 +259,7 @@ def test_unreadable_copy_is_no_proof(used_agent, proxy):
     assert get_column(get_rows(used_agent, expected_exit_code=70), "prova") == {A: "ausente", X: "confere"}
 
 
-def test_dead_bucket_gives_a_partial_statement_in_every_format(used_agent, proxy, skip_backoff):
+def test_unreachable_bucket_gives_a_partial_statement_in_every_format(used_agent, proxy, skip_backoff):
     used_agent.enqueue_remessas(B)
     proxy.backdate_object(f"saida/{B}", timedelta(days=3))
     used_agent.run_mode("transmissao")
@@ -273,7 +273,7 @@ def test_dead_bucket_gives_a_partial_statement_in_every_format(used_agent, proxy
     assert [line["arquivo"] for line in lines] == ["EXTRATO PARCIAL", B]
 
 
-def test_requests_stop_when_the_bucket_dies_midway(agent, proxy, skip_backoff):
+def test_requests_stop_when_the_bucket_becomes_unreachable(agent, proxy, skip_backoff):
     envelope_count = 8 * gaps.MAX_BUCKET_FAILURES
     for index in range(envelope_count):
         put_outcome(agent, f"PAG_{index}.REM", "2026-08-18T11:00:00Z")
@@ -282,7 +282,7 @@ def test_requests_stop_when_the_bucket_dies_midway(agent, proxy, skip_backoff):
     assert len(proxy.list_requests("GET", "status/")) < 3 * envelope_count / 2
 
 
-def test_csv_cells_survive_excel(used_agent):
+def test_csv_cells_are_not_reinterpreted_by_excel(used_agent):
     protected_names = ["=1+1", "+1", "-1", "@A1", " =1", "\uff1d1", "00123456789012345678", "12e34", "1-jan", "FALSO"]
     used_agent.enqueue_remessas(*protected_names, 'a;"b".REM', "tab\t=1.REM")
     lines = parse_csv(write_statement(used_agent, "extrato.CSV"))
@@ -294,7 +294,7 @@ def test_csv_cells_survive_excel(used_agent):
     assert (line["horario"], line["sha256"]) == (f"{sent_at:%d/%m/%Y %H:%M:%S}", compute_sha256(make_sample_content(A)))
 
 
-def test_html_is_escaped_self_contained_and_starts_with_what_needs_a_person(used_agent):
+def test_html_is_escaped_self_contained_and_starts_with_what_requires_an_operator(used_agent):
     used_agent.enqueue_remessas(B, "<script>\u202e.REM")
     used_agent.run_mode("cancelar", "--arquivo", B, "--motivo", "<b>pago</b> {{ 7 * 7 }}")
     page = write_statement(used_agent, "extrato.html")

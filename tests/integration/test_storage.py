@@ -154,7 +154,7 @@ def test_source_is_kept_if_the_copy_cannot_be_verified(agent, proxy):
     assert agent.run_mode("transmissao").exit_code == 70 and agent.list_queued_names() == [A]
 
 
-def test_download_that_trickles_times_out_and_the_queue_goes_on(agent, proxy, monkeypatch):
+def test_slow_download_times_out_and_the_queue_goes_on(agent, proxy, monkeypatch):
     is_finished = threading.Event()
 
     def trickle_body(request, forward):

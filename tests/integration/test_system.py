@@ -69,7 +69,7 @@ def test_updater_outlives_a_normal_exit_and_does_not_delay_the_agent(agent):
     assert is_process_running(agent.read_events("atualizador")[0]["processo"])
 
 
-def test_client_gets_no_secret_and_may_print_without_end(monkeypatch):
+def test_client_gets_no_secret_and_may_print_unbounded_output(monkeypatch):
     monkeypatch.setenv("VAN_S3_SECRET_ACCESS_KEY", "secret")
     script = "import os, sys; print('x' * 10**6); sys.exit(4 if 'VAN_S3_SECRET_ACCESS_KEY' in os.environ else 3)"
     with process.start_process([sys.executable, "-c", script], timeout_seconds=60) as wait_for_result:

@@ -121,17 +121,17 @@ def test_unreadable_backup_leaves_the_intent_open(agent, monkeypatch):
 
 
 def test_ca7_filter_excludes_similar_names(agent):
-    intruders = [f"{A}.X", f"X{A}", A.replace(".", "_")]
-    for name in intruders:
-        (agent.outbound_directory / name).write_bytes(b"intruder")
+    foreign_names = [f"{A}.X", f"X{A}", A.replace(".", "_")]
+    for name in foreign_names:
+        (agent.outbound_directory / name).write_bytes(b"foreign file")
     agent.enqueue_remessas(A, INVALID_NAME)
     result = agent.run_mode("transmissao")
-    assert result.exit_code == 0 and all(name in result.output for name in intruders)
-    assert agent.list_delivered_names() == [A] and list_file_names(agent.outbound_directory) == sorted(intruders)
+    assert result.exit_code == 0 and all(name in result.output for name in foreign_names)
+    assert agent.list_delivered_names() == [A] and list_file_names(agent.outbound_directory) == sorted(foreign_names)
 
 
 def test_send_that_was_not_requested_exits_70(agent):
-    (agent.outbound_directory / "INTRUSO.REM").write_bytes(b"intruder")
+    (agent.outbound_directory / "INTRUSO.REM").write_bytes(b"foreign file")
     agent.enqueue_remessas(A)
     result = agent.run_mode("transmissao", behaviour="ignora-filtro")
     assert result.exit_code == 70 and "INTRUSO.REM: ALERTA" in result.output
@@ -211,7 +211,7 @@ def test_names_that_cannot_have_an_envelope_are_moved_to_falhas(agent):
     assert agent.bucket.list_keys("status/") == [f"status/{A}.json"]
 
 
-def test_name_full_of_regex_and_shell_characters_is_escaped(agent):
+def test_name_with_regex_and_shell_characters_is_escaped(agent):
     name = "PAG_(a+b) [1]{2}^$&%PATH%;'ç.REM"
     agent.enqueue_remessas(name)
     agent.run_mode("transmissao")
@@ -327,7 +327,10 @@ def test_prefetched_object_that_is_deleted_is_not_sent(agent, proxy):
 @pytest.mark.parametrize("is_backup_intact", [True, False])
 def test_only_the_sent_bytes_reach_processados(agent, proxy, replacement, is_backup_intact):
     def change_queued_object():
-        agent.enqueue_remessas(A, data=replacement) if replacement else agent.delete_object(f"saida/{A}")
+        if replacement:
+            agent.enqueue_remessas(A, data=replacement)
+        else:
+            agent.delete_object(f"saida/{A}")
         if not is_backup_intact:
             next(agent.backup_directory.iterdir()).write_bytes(b"altered")
 
@@ -337,7 +340,7 @@ def test_only_the_sent_bytes_reach_processados(agent, proxy, replacement, is_bac
     assert agent.has_open_incident(A)
     assert agent.run_mode("transmissao").exit_code == 0 and agent.list_delivered_names() == [A]
     processed = [agent.bucket.get_object(key) for key in agent.bucket.list_keys(f"processados/{A}")]
-    assert processed == [make_sample_content(A)] * is_backup_intact
+    assert processed == ([make_sample_content(A)] if is_backup_intact else [])
     if replacement:
         assert agent.bucket.get_object(f"falhas/{A}") == replacement
         assert len(agent.list_envelopes(f"{A}.duplicado-")) == 1

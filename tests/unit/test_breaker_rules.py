@@ -1,4 +1,4 @@
-"""Whether a run of the client worked, and whether it blocks the next one."""
+"""Whether a run of the client succeeded, and whether it blocks the next one."""
 
 import pytest
 
@@ -50,7 +50,7 @@ def test_result_file_decides_then_the_last_attempt_then_the_exit_code(log, resul
         ("connect start end:10054", SpoolState.WITHDRAWN, False, False),
     ],
 )
-def test_run_that_moved_a_file_or_had_one_refused_worked(log, spool_state, has_received, has_succeeded):
+def test_run_that_moved_a_file_or_had_one_refused_succeeded(log, spool_state, has_received, has_succeeded):
     run = build_run(log, 10054)
     assert (
         find_run_failure(run, [build_evidence(run, spool_state)], has_received=has_received) is None
