@@ -3,7 +3,7 @@
 from van_agent.bucket.envelopes import EnvelopeRepository
 from van_agent.bucket.remessas import RemessaObjects
 from van_agent.bucket.retornos import RetornoObjects
-from van_agent.bucket.shared_records import ClaimRepository, ContentIndex
+from van_agent.bucket.shared_records import ClaimRepository, ContentIndex, FormatMarker
 from van_agent.bucket.store import Store
 from van_agent.domain.keys import KeyLayout
 
@@ -16,3 +16,4 @@ class Bucket:
         self.envelopes = EnvelopeRepository(store, keys)
         self.claims = ClaimRepository(store, keys)
         self.content_index = ContentIndex(store, keys)
+        self.format_marker = FormatMarker(store, keys)

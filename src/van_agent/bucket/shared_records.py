@@ -1,4 +1,4 @@
-"""The records that machines share through the bucket: claims and the content index."""
+"""The records that machines share through the bucket: claims, the content index and the format marker."""
 
 import functools
 from typing import Self
@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from van_agent.bucket.store import Store
 from van_agent.domain.envelope import Envelope, parse_envelope
-from van_agent.domain.errors import CorruptRecordError
+from van_agent.domain.errors import CorruptRecordError, PreconditionFailedError, StorageError
 from van_agent.domain.keys import KeyLayout
 from van_agent.domain.record import Record
 from van_agent.domain.storage import ObjectMetadata
@@ -94,3 +94,30 @@ class ContentIndex:
             data = ContentEntry(sha256=sha256, names=(*listed_names, name)).encode_json()
             etag = previous.metadata.etag if previous else None
             self._store.put_object(self._keys.build_content_key(sha256), data, replaced_etag=etag)
+
+
+class FormatMarker:
+    """A constant object. It shows that an agent which obeys the bucket's records runs on this prefix."""
+
+    def __init__(self, store: Store, keys: KeyLayout) -> None:
+        self._store, self.key = store, f"{keys.shared}formato-3"
+
+    def is_present(self) -> bool:
+        return self._store.head_object(self.key) is not None
+
+    def ensure_marker(self) -> None:
+        if not self.is_present():
+            self._is_put_refused()
+
+    def check_conditions(self) -> None:
+        """Raise unless the server refuses a second create, and a stale replacement. Claims rest on both."""
+        refuses_create = self._is_put_refused() or self._is_put_refused()
+        if not (refuses_create and self._is_put_refused(replaced_etag=f'"{"0" * 32}"')):
+            raise StorageError(text.CONDITIONS_IGNORED.fill_template(key=self.key))
+
+    def _is_put_refused(self, replaced_etag: str | None = None) -> bool:
+        try:
+            self._store.put_object(self.key, b"3\n", replaced_etag=replaced_etag)
+        except PreconditionFailedError:
+            return True
+        return False

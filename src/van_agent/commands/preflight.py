@@ -73,6 +73,7 @@ def check_connection(services: Services) -> None:
     bank_connection = Connection(services.settings, services.ledger, services.spool, reporter)
     breaker = bank_connection.breaker
     breaker.recover_interrupted_run()
+    breaker.forget_evidence()
     has_succeeded, run = bank_connection.run_probe()
     if has_succeeded:
         reporter.emit_message(Severity.OK, Subject.CONNECTION, text.PROBE_WORKED)

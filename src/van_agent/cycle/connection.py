@@ -1,16 +1,17 @@
 """The bank connection: the circuit breaker, which stops the queue when it is bad, and each run's evidence."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import timedelta
 
 from van_agent.config.settings import AgentSettings
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain import breaker_rules as rules
 from van_agent.domain.breaker_rules import BlockKind, BlockReason
-from van_agent.domain.client_run import ClientRun
+from van_agent.domain.client_run import ClientRun, RunKind
 from van_agent.domain.errors import CorruptRecordError
 from van_agent.domain.events import Severity
-from van_agent.domain.evidence import SendEvidence
+from van_agent.domain.evidence import SendEvidence, SpoolState
 from van_agent.domain.incidents import IncidentKind
 from van_agent.domain.log_line import LogLine
 from van_agent.ledger.ledger import Block, BreakerRepository, BreakerState, Ledger
@@ -20,6 +21,9 @@ from van_agent.spool.spool import Spool
 from van_agent.stcp.client import ClientResult, StcpClient
 from van_agent.stcp.log import LogOffsets
 from van_agent.system import clock
+
+# An older reception says too little about the connection now.
+_MAX_RECEPTION_AGE = timedelta(hours=1)
 
 
 class CircuitBreaker:
@@ -32,10 +36,6 @@ class CircuitBreaker:
             return self._repository.read_state()
         except CorruptRecordError as error:  # It may have held a block.
             return BreakerState(block=_build_block(BlockReason.STATE_UNREADABLE, str(error)))
-
-    @property
-    def needs_probe(self) -> bool:
-        return self.state.last_failure is not None
 
     @property
     def blocks_transmission(self) -> bool:
@@ -60,8 +60,9 @@ class CircuitBreaker:
 
     def begin_run(self, *, carries_files: bool = False) -> None:
         """Raise if the state cannot be written: without it, a bad password would be repeated in every cycle."""
-        run_count = self.state.unconfirmed_run_count + carries_files
-        state = self.state.replace_fields(is_sending=carries_files, unconfirmed_run_count=run_count)
+        state = self.state.replace_fields(is_sending=carries_files, reception_succeeded_at=None)
+        if carries_files:
+            state = state.replace_fields(unconfirmed_run_count=state.unconfirmed_run_count + 1)
         self._repository.write_state(state)
         self.state = state
 
@@ -71,18 +72,44 @@ class CircuitBreaker:
 
     def record_result(self, run: ClientRun, sends: Sequence[SendEvidence] = (), *, has_received: bool = False) -> bool:
         """Return whether the run worked."""
-        failure = rules.find_run_failure(run, sends, has_received=has_received)
+        failure = rules.find_run_failure(
+            run, sends, has_received=has_received, expects_evidence=self.state.expects_evidence
+        )
         run_count = 0 if any(send.is_sent for send in sends) else self.state.unconfirmed_run_count
         block = self.state.block
         if reason := rules.find_block_reason(run, sends, run_count):
             new_block = _build_block(reason, text.describe_block_reason(reason, run.identity_code, run_count))
             block = new_block.replace_fields(since=block.since) if block else new_block
         cause = text.describe_run_failure(failure, run) if failure else None
-        self._update_state(last_failure=cause, is_sending=False, unconfirmed_run_count=run_count, block=block)
+        has_moved_file = has_received or any(send.spool_state is SpoolState.GONE for send in sends)
+        has_idle_evidence = not (failure or has_moved_file) and run.has_evidence
+        has_failed_probe = failure is not None if run.kind is RunKind.PROBE else self.state.has_failed_probe
+        replaces_probe = has_failed_probe and run.kind is RunKind.RECEPTION and not failure
+        self._update_state(
+            last_failure=cause,
+            is_sending=False,
+            unconfirmed_run_count=run_count,
+            expects_evidence=self.state.expects_evidence or has_idle_evidence,
+            has_failed_probe=has_failed_probe,
+            reception_succeeded_at=clock.get_now() if replaces_probe else None,
+            block=block,
+        )
         if cause:
             message = text.describe_failed_run(cause, run, is_blocked=block is not None)
             self._reporter.emit_message(Severity.ERROR, Subject.CONNECTION, message)
         return failure is None
+
+    def accept_reception_as_probe(self) -> bool:
+        """After a failed probe, a reception that worked counts as the next one, so no odd client stalls the queue."""
+        succeeded_at = self.state.reception_succeeded_at
+        if not succeeded_at or clock.get_now() - succeeded_at > _MAX_RECEPTION_AGE:
+            return False
+        self._update_state(has_failed_probe=False, reception_succeeded_at=None)
+        return True
+
+    def forget_evidence(self) -> None:
+        """For a client that was reconfigured or updated, and now leaves none."""
+        self._update_state(expects_evidence=False)
 
     def reset_unconfirmed_runs(self) -> None:
         self._update_state(unconfirmed_run_count=0)
@@ -109,6 +136,7 @@ class Connection:
     def __init__(self, settings: AgentSettings, ledger: Ledger, spool: Spool, reporter: Reporter) -> None:
         self.client, self.breaker = StcpClient(settings), CircuitBreaker(ledger.breaker, reporter)
         self._log, self._incidents, self._reporter = spool.log, ledger.incidents, reporter
+        self._has_reported_profile = False
 
     def begin_run(self, *, carries_files: bool = False) -> LogOffsets:
         """Return where the run's log lines will start. Raise if the client must not run."""
@@ -116,13 +144,18 @@ class Connection:
         self.breaker.begin_run(carries_files=carries_files)
         return offsets
 
-    def run_probe(self) -> tuple[bool, ClientRun]:
-        """Return whether the probe worked, and its run."""
+    def run_probe(self, on_start: Callable[[], object] = lambda: None) -> tuple[bool, ClientRun]:
+        """Return whether the probe worked, and its run. `on_start` starts work that overlaps the connection."""
         offsets = self.begin_run()
-        run = self.observe_run(self.client.run_probe(), offsets)
+        with self.client.start_probe() as wait_for_result:
+            on_start()
+            result = wait_for_result()
+        run = self.observe_run(RunKind.PROBE, result, offsets)
         return self.breaker.record_result(run), run
 
-    def observe_run(self, result: ClientResult, start: LogOffsets, requested_names: Sequence[str] = ()) -> ClientRun:
+    def observe_run(
+        self, kind: RunKind, result: ClientResult, start: LogOffsets, requested_names: Sequence[str] = ()
+    ) -> ClientRun:
         """Join `result` to its log lines, and report any send that the agent did not request."""
         lines: list[LogLine] = []
 
@@ -132,12 +165,16 @@ class Connection:
                 lines.append(line)
 
         try:
-            is_continuous = self._log.read_lines(start, collect_line).is_continuous
+            _, is_continuous, other_profiles = self._log.read_lines(start, collect_line)
         except OSError as error:
             self._reporter.emit_error(Subject.LOG, error)
-            return ClientRun(*result, is_log_readable=False, is_log_continuous=False)
+            return ClientRun(*result, is_log_readable=False, is_log_continuous=False, kind=kind)
+        if other_profiles and not (lines or self._has_reported_profile):
+            self._has_reported_profile = True
+            message = text.describe_other_profiles(self._log.profile, sorted(other_profiles))
+            self._reporter.emit_message(Severity.WARNING, Subject.LOG, message)
         self._report_unrequested_sends(lines, requested_names)
-        return ClientRun(*result, lines=lines, is_log_continuous=is_continuous, started_at=start.timestamp)
+        return ClientRun(*result, lines=lines, is_log_continuous=is_continuous, started_at=start.timestamp, kind=kind)
 
     def _report_unrequested_sends(self, lines: Sequence[LogLine], requested_names: Sequence[str]) -> None:
         send_lines = (line for line in lines if line.is_send and line.is_parseable)

@@ -143,14 +143,19 @@ class Outbox:
             return kinds
         if entry.incidents is not None:
             kinds += get_outcome_incidents(published)
-        if checks_failure and self.is_contradicted_failure(entry.name, published):
+        if checks_failure and self.is_contradicted_failure(entry.name, published, entry.sha256):
+            kinds = [kind for kind in kinds if kind is not IncidentKind.FAILURE]
             kinds.append(IncidentKind.CONTRADICTED_FAILURE)
         return list(dict.fromkeys(kinds))
 
-    def is_contradicted_failure(self, name: str, outcome: Envelope) -> bool:
+    def is_contradicted_failure(self, name: str, outcome: Envelope, sha256: str | None) -> bool:
         """Whether `outcome` is a `falha` that its own log lines or BACKUP contradict."""
-        is_failure = outcome.status is TransferStatus.FAILED
-        return is_failure and (is_contradicted_by_log(outcome) or bool(self._spool.scan_backup(name).get_copies(name)))
+        if outcome.status is not TransferStatus.FAILED:
+            return False
+        if is_contradicted_by_log(outcome):
+            return True
+        backup = self._spool.scan_backup(name)
+        return bool(backup.find_verified_copy(name, sha256) if sha256 else backup.get_copies(name))
 
     def _find_queued_object(self, entry: OutboxEntry, status: TransferStatus) -> ObjectMetadata | None:
         """Return None if the object that `entry` is about is gone. A replacement stays, and becomes a duplicate."""

@@ -12,7 +12,7 @@ from van_agent.cycle.outbound.sender import withdraw_known_files
 from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks, Executors
-from van_agent.domain.client_run import ClientRun
+from van_agent.domain.client_run import ClientRun, RunKind
 from van_agent.domain.events import Severity
 from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.outbox import OutboxEntry
@@ -83,7 +83,7 @@ class ReceptionCycle:
         with self._connection.client.start_reception() as wait_for_result:
             self._bucket.store.prepare_client()
             result = wait_for_result()
-        run = self._connection.observe_run(result, log_offsets)
+        run = self._connection.observe_run(RunKind.RECEPTION, result, log_offsets)
         has_received = False
         try:
             has_received = not collection.remaining_names.issuperset(self._inbound.list_inbound_files().names)

@@ -13,6 +13,7 @@ from van_agent.messages import common as text
 class Reporter(abc.ABC):
     # Appended to the hint of a run-time error, by the modes that have a next cycle.
     retry_hint = ""
+    unexpected_error_count = 0
 
     @abc.abstractmethod
     def emit_event(self, event: Event) -> None:
@@ -43,7 +44,10 @@ class Reporter(abc.ABC):
         severity = error.severity if isinstance(error, AgentError) else Severity.ERROR
         if severity is Severity.ERROR:
             hint = f"{hint} {self.retry_hint}".strip()
-        trace = "" if isinstance(error, AgentError | OSError) else "".join(traceback.format_exception(error))
+        trace = ""
+        if not isinstance(error, AgentError | OSError):
+            self.unexpected_error_count += 1
+            trace = "".join(traceback.format_exception(error))
         self.emit_event(
             Event(severity, subject, f"{consequence}: {cause}" if consequence else cause, hint, traceback=trace)
         )

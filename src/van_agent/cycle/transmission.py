@@ -16,11 +16,13 @@ from van_agent.cycle.outbound.sender import Sender, withdraw_known_files
 from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks, Executors
+from van_agent.domain.client_run import RunKind
 from van_agent.domain.keys import EnvelopeKind
 from van_agent.domain.refusals import Hold
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.ledger import Ledger
 from van_agent.messages import transmission as text
+from van_agent.messages.common import Subject
 from van_agent.spool.spool import Spool
 from van_agent.system.clock import Deadline
 
@@ -51,6 +53,8 @@ class TransmissionCycle:
         self._holds = HoldTracker(ledger.incidents, reporter)
         self._outcomes = OutcomePublisher(ledger, bucket, spool, self._loader, self._tasks, reporter)
         self._sender = Sender(ledger, bucket, spool, executors.foreground, self._tasks, reporter)
+        # The count of unexpected errors at the cycle's first deposit.
+        self._errors_before_deposit: int | None = None
         self._notices = StopNotices(settings, ledger, bucket, executors.foreground, reporter)
 
     def run_cycle(self) -> None:
@@ -76,23 +80,34 @@ class TransmissionCycle:
 
     def _send_queue(self, queue: OutboundQueue) -> None:
         # `batch_size` is 1 in the first run, and after any run with no `transmitido`.
-        batch_size = 1
+        batch_size, is_ready = 1, False
         # 1. Admit and download the next remessas, oldest first.
         while (batch := queue.take_batch(batch_size, self._should_stop)) and not self._should_stop():
-            if self._breaker.needs_probe:
-                if not self._connection.run_probe()[0]:
+            if not is_ready:
+                queue.return_batch(batch)
+                if not (is_ready := self._check_readiness(queue)):
                     self._report_waiting()
                     return
-                queue.snapshot.refresh_snapshot()
-                queue.requeue_batch(batch)
             elif (result := self._send_batch(queue, batch)) is BatchResult.RUN_FAILED:
                 self._report_waiting()
                 return
             elif result is not BatchResult.NOT_RUN:
                 batch_size = self._max_batch_size if result is BatchResult.SOME_SENT else 1
 
+    def _check_readiness(self, queue: OutboundQueue) -> bool:
+        """Probe the bank, and beside it the bucket's conditional puts. A fault found here costs no remessa."""
+        conditions = self._executors.foreground.submit(self._bucket.format_marker.check_conditions)
+        if not self._breaker.accept_reception_as_probe():
+            if not self._connection.run_probe(lambda: queue.prefetch_batch(self._max_batch_size))[0]:
+                return False
+            queue.snapshot.refresh_snapshot()
+        with self._reporter.isolate_errors(Subject.BUCKET):
+            conditions.result()
+            return True
+        return False
+
     def _send_batch(self, queue: OutboundQueue, batch: Sequence[Candidate]) -> BatchResult:
-        # 2. Check that each object is unchanged. Write its intent, create its claim, and rename it into SAÍDA.
+        # 2. Check each object and staged file. Write its intent, create its claim, and rename it into SAÍDA.
         batch, stale = self._sender.revalidate_batch(batch)
         log_offsets = self._connection.begin_run(carries_files=True)
         tokens, lost = self._sender.claim_batch(batch)
@@ -102,6 +117,9 @@ class TransmissionCycle:
                 self._breaker.cancel_run()
                 return BatchResult.NOT_RUN
 
+            if self._errors_before_deposit is None:
+                self._errors_before_deposit = self._reporter.unexpected_error_count
+
             # 3. Run the client, with a filter for exactly these names. Other work overlaps the connection.
             with self._connection.client.start_send(names) as wait_for_result:
                 self._tasks.start_tasks()
@@ -110,7 +128,7 @@ class TransmissionCycle:
         finally:
             # 4. Withdraw whatever is still in SAÍDA. Only then read the log and BACKUP.
             states = self._sender.withdraw_files(tokens)
-        run = self._connection.observe_run(result, log_offsets, names)
+        run = self._connection.observe_run(RunKind.SEND, result, log_offsets, names)
 
         # 5. Write each outbox entry. Its background task will 6. publish the envelope and 7. move the object.
         sends = self._sender.record_outcomes(batch, run, {name: states[name] for name in names}, queue.snapshot)
@@ -133,6 +151,9 @@ class TransmissionCycle:
             self._outcomes.apply_decision(candidate, decision)
 
     def _should_stop(self) -> bool:
+        # After a deposit, a bug may be keeping outcomes from being recorded, and each further send would add one.
+        if self._errors_before_deposit not in (None, self._reporter.unexpected_error_count):
+            return True
         return self._breaker.blocks_transmission or self._ledger.pause.is_paused() or self._deadline.has_expired()
 
     def _report_waiting(self) -> None:

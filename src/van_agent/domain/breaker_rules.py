@@ -4,7 +4,7 @@ import enum
 from collections.abc import Sequence
 
 from van_agent.domain import codes
-from van_agent.domain.client_run import ClientRun
+from van_agent.domain.client_run import ClientRun, RunKind
 from van_agent.domain.evidence import SendEvidence, SpoolState
 from van_agent.system.process import Termination
 
@@ -16,6 +16,7 @@ class RunFailure(enum.Enum):
     TIMED_OUT = enum.auto()
     RESULT_CODE = enum.auto()
     EXIT_CODE = enum.auto()
+    NO_EVIDENCE = enum.auto()
 
 
 class BlockReason(enum.Enum):
@@ -41,8 +42,10 @@ BLOCK_KINDS = {
 }
 
 
-def find_run_failure(run: ClientRun, sends: Sequence[SendEvidence], *, has_received: bool) -> RunFailure | None:
-    """Return None if the run worked."""
+def find_run_failure(
+    run: ClientRun, sends: Sequence[SendEvidence], *, has_received: bool, expects_evidence: bool = False
+) -> RunFailure | None:
+    """Return None if the run worked. `expects_evidence` is True for a client known to leave some on every run."""
     if run.process.termination is Termination.NOT_STARTED:
         return RunFailure.NOT_STARTED
     if run.process.termination is Termination.TIMED_OUT:
@@ -53,9 +56,16 @@ def find_run_failure(run: ClientRun, sends: Sequence[SendEvidence], *, has_recei
     has_sent = any(send.spool_state is SpoolState.GONE for send in sends)
     if has_received or has_sent or any(map(codes.is_file_level, responses)):
         return None
+    if any(line.is_receive and codes.is_file_level(line.result) for line in run.lines):
+        return None
+    # The client may well report "no such file" for a probe.
+    if run.kind is RunKind.PROBE and run.has_connected:
+        return None
     if run.connection_code is not None and run.has_exited:
         return RunFailure.RESULT_CODE if run.connection_code else None
-    return RunFailure.EXIT_CODE if run.process.exit_code else None
+    if run.process.exit_code:
+        return RunFailure.EXIT_CODE
+    return RunFailure.NO_EVIDENCE if expects_evidence and not run.has_evidence else None
 
 
 def find_block_reason(run: ClientRun, sends: Sequence[SendEvidence], unconfirmed_run_count: int) -> BlockReason | None:

@@ -1,5 +1,6 @@
 """What one run of the client shows about the connection and about its own log."""
 
+import enum
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,12 @@ from van_agent.domain import codes
 from van_agent.domain.codes import CodeClass
 from van_agent.domain.log_line import LogLine, Operation
 from van_agent.system.process import ProcessResult, Termination
+
+
+class RunKind(enum.Enum):
+    SEND = enum.auto()
+    PROBE = enum.auto()
+    RECEPTION = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -22,10 +29,23 @@ class ClientRun:
     # False if a log file shrank, was replaced or disappeared during the run.
     is_log_continuous: bool = True
     started_at: datetime | None = None
+    kind: RunKind = RunKind.SEND
 
     @property
     def has_exited(self) -> bool:
         return self.process.termination is Termination.EXITED
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether the client left any sign of a connection attempt. An exit code is none."""
+        return self.result_code is not None or bool(self.lines)
+
+    @property
+    def has_connected(self) -> bool:
+        """Whether a connection started, and no code says that it then broke."""
+        classes = {codes.classify_code(code) for code in (self.result_code, *(line.result for line in self.lines))}
+        has_start = any(line.is_successful(Operation.CONNECTION_START) for line in self.lines)
+        return has_start and classes.isdisjoint((CodeClass.IDENTITY, CodeClass.CONNECTION))
 
     @functools.cached_property
     def identity_code(self) -> int | None:

@@ -44,6 +44,8 @@ class SpoolTraces(NamedTuple):
     outbound: Sequence[str] = ()
     backup: Sequence[str] = ()
     withdrawn: Sequence[str] = ()
+    # The entry of `backup` that has the file's SHA-256. Other bytes bar a send, and do not show that this file left.
+    verified_copy: str | None = None
 
 
 class SpoolState(enum.Enum):
@@ -62,6 +64,8 @@ class SendEvidence:
     spool_state: SpoolState
     is_in_backup: bool
     batch_names: Sequence[str] = ()
+    # The copy in BACKUP has other bytes than the ones deposited.
+    is_altered: bool = False
 
     @functools.cached_property
     def send_lines(self) -> list[LogLine]:
@@ -96,5 +100,4 @@ class InterruptedSendEvidence(NamedTuple):
     """`traces` are those after the withdrawal. `send_lines` is None if the log is unreadable."""
 
     traces: SpoolTraces
-    has_verified_backup: bool
     send_lines: Sequence[LogLine] | None

@@ -17,10 +17,13 @@ class IncidentKind(enum.StrEnum):
     ORPHAN = "orfao"
     INTERRUPTED_SEND = "envio-interrompido"
     REPEATED_SEND = "envio-repetido"
+    ALTERED_SEND = "envio-alterado"
     UNREQUESTED_SEND = "envio-nao-pedido"
     SENT_OBJECT_CHANGED = "objeto-trocado"
     QUARANTINED_RETORNO = "quarentena"
     MISSING_RETORNO = "retorno-ausente"
+    REFUSED_RETORNO = "retorno-recusado"
+    NO_RETORNO = "sem-retorno"
 
 
 class Resolution(enum.StrEnum):

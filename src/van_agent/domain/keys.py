@@ -50,11 +50,16 @@ class KeyLayout(NamedTuple):
     def build_reception_prefix(self, stamp_prefix: str = "") -> str:
         return f"{self.status}recepcao-{stamp_prefix}"
 
+    @property
+    def shared(self) -> str:
+        """The prefix of everything that machines share."""
+        return f"{self.processed}_van-agent/"
+
     def build_claim_key(self, name: str) -> str:
-        return f"{self.processed}_van-agent/reservas/{name}.json"
+        return f"{self.shared}reservas/{name}.json"
 
     def build_content_key(self, sha256: str) -> str:
-        return f"{self.processed}_van-agent/conteudos/{sha256}.json"
+        return f"{self.shared}conteudos/{sha256}.json"
 
     def generate_status_keys(self, key: str) -> Iterator[str]:
         """`key` under the current status prefix and then, if it is stamped, the same key at each later second."""

@@ -14,7 +14,7 @@ MAX_SEGMENT_BYTES = 255
 
 _FORBIDDEN_ON_WINDOWS = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]\Z')
 _DEVICE_NAME = re.compile(r"(CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(COM|LPT)[0-9¹²³]) *(\..*)?", re.IGNORECASE)
-_CLIENT_STAMP = re.compile(r"(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)\d{0,3}", re.ASCII)
+_CLIENT_STAMP = re.compile(r"(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)\d*", re.ASCII)
 _AGENT_SUFFIX = re.compile(r"\.(duplicado|recebido)-\d{8}T\d{6}Z\Z")
 
 
@@ -68,7 +68,7 @@ def strip_agent_suffix(name: str) -> str:
 
 
 def strip_client_stamp(entry_name: str) -> str:
-    """Remove the dot and 14 to 17 digits that the client appends, if they are a valid date and time."""
+    """Remove the dot and 14 or more digits that the client appends, if they start with a valid date and time."""
     name, _, suffix = entry_name.rpartition(".")
     if not (name and (stamp := _CLIENT_STAMP.fullmatch(suffix))):
         return entry_name

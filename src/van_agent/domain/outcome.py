@@ -45,7 +45,7 @@ def classify_outcome(evidence: SendEvidence) -> Classification:
 def classify_interrupted_send(evidence: InterruptedSendEvidence) -> TransferStatus:
     """The backend shows `revisao` as failed for ever, so a send that the bytes prove is `transmitido`."""
     is_gone = not (evidence.traces.outbound or evidence.traces.withdrawn)
-    return TransferStatus.SENT if is_gone and evidence.has_verified_backup else TransferStatus.REVIEW
+    return TransferStatus.SENT if is_gone and evidence.traces.verified_copy else TransferStatus.REVIEW
 
 
 def _get_spool_review_reason(evidence: SendEvidence) -> ReviewReason | None:

@@ -31,6 +31,11 @@ class BreakerState(Record):
     # Such a run, until transmission has decided its files: one of them may yet prove to be `transmitido`.
     has_undecided_run: bool = Field(default=False, alias="execucaoSemDesfecho")
     unconfirmed_run_count: int = Field(default=0, alias="execucoesSemTransmitido")
+    # Set once a run that worked and moved no file has left evidence. From then on, a run with none has failed.
+    expects_evidence: bool = Field(default=False, alias="exigeVestigio")
+    has_failed_probe: bool = Field(default=False, alias="sondaFalhou")
+    # After a failed probe, and only while the client's last run is a reception that worked.
+    reception_succeeded_at: AwareDatetime | None = Field(default=None, alias="recepcaoBoaEm")
     block: Block | None = Field(default=None, alias="bloqueio")
 
 

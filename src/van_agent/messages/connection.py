@@ -1,12 +1,13 @@
 """The client's result codes, in our own words; failed runs, blocks and pauses."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from van_agent.domain.breaker_rules import BlockKind, BlockReason, RunFailure
-from van_agent.domain.client_run import ClientRun
+from van_agent.domain.client_run import ClientRun, RunKind
 from van_agent.domain.codes import ALREADY_RECEIVED
 from van_agent.domain.events import Message
-from van_agent.messages.common import describe_error, format_duration, format_local_time
+from van_agent.messages.common import describe_error, format_duration, format_list, format_local_time
 
 _DESCRIPTIONS = {
     0: "sucesso",
@@ -78,15 +79,28 @@ def describe_run_failure(failure: RunFailure, run: ClientRun) -> str:
             return "ele passou de VAN_AGENT_STCP_TIMEOUT_SECONDS e foi encerrado (pode ter pedido uma senha na tela)"
         case RunFailure.RESULT_CODE:
             return describe_code(run.failure_code)
+        case RunFailure.NO_EVIDENCE:
+            return "ele terminou sem deixar sinal de conexão, nem no log nem em CLCP.ERR.TXT"
     return f"ele terminou com o código de saída {run.process.exit_code}"
 
 
 def describe_failed_run(cause: str, run: ClientRun, *, is_blocked: bool) -> Message:
     output = f'. Ele escreveu: "{run.process.output_tail.rstrip(".")}"' if run.process.output_tail else ""
     hint = "" if is_blocked else "Se persistir, confira a rede e o cliente STCP. O agente recomeça sozinho."
+    if run.kind is RunKind.PROBE and not is_blocked:
+        hint = f"Era só um teste da conexão, sem arquivo. {hint} Uma recepção que funcione vale como o próximo teste."
+    if run.has_exited and not (run.has_evidence or run.process.exit_code):
+        hint += " Se o cliente mudou e não registra mais as conexões, rode van-agent ensaio."
     if run.failure_code == ALREADY_RECEIVED:
         hint = "Na recepção, este código também aparece quando falta a pasta RESTART dentro da ENTRADA."
     return Message(f"a execução do cliente falhou: {cause}{output}", hint)
+
+
+def describe_other_profiles(profile: str, other_profiles: Sequence[str]) -> Message:
+    return Message(
+        f'nenhuma linha nova é de "{profile}" (VAN_AGENT_STCP_PROFILE); elas são de {format_list(other_profiles)}',
+        "Sem as nossas linhas, uma recusa vira revisao e os retornos ficam sem origem confirmada. Confira o perfil.",
+    )
 
 
 def describe_unconfirmed_runs(run_count: int) -> str:

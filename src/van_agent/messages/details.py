@@ -13,8 +13,12 @@ from van_agent.domain.storage import ObjectMetadata
 from van_agent.messages.common import Subject, describe_error, format_local_time
 from van_agent.messages.connection import describe_code
 
-_HAS_LEFT = "O arquivo saiu para o banco e não deve ser pago de novo."
-_ASK_THE_BANK = "Não pague de novo sem confirmar com o banco: o arquivo pode ter saído."
+# Discarding a remessa in the backend makes its bills payable again.
+_HAS_LEFT = "O arquivo saiu para o banco: não o descarte nem pague de novo, e marque as contas como pagas."
+_ASK_THE_BANK = (
+    "O arquivo pode ter saído: não o descarte nem pague de novo sem confirmar com o banco. "
+    "Se saiu, marque as contas como pagas."
+)
 _START_OVER = "Corrija a causa e gere outra remessa, com outro nome."
 _STILL_IN_OUTBOUND = "Ele pode continuar na SAÍDA: tire-o de lá à mão, sem rodar o cliente."
 
@@ -56,6 +60,8 @@ def describe_send(classification: Classification, evidence: SendEvidence) -> Out
     elif reason:
         cause = _FAILURE_REASONS[reason].format(code=describe_code(code))
         sentences = [cause, "O arquivo não foi entregue e foi retirado da SAÍDA.", _START_OVER]
+    elif evidence.is_altered:
+        sentences = [_HAS_LEFT, "Mas a cópia no BACKUP tem outros bytes: pergunte ao banco o que ele recebeu."]
     else:
         sentences = ["O arquivo foi enviado ao banco, e há uma cópia dele no BACKUP do cliente."]
     detail = _join_sentences(*sentences, _describe_repetition(evidence.send_lines, classification.status))
@@ -75,11 +81,11 @@ def describe_interrupted_send(status: TransferStatus, evidence: InterruptedSendE
         in_log = "O log mostra um envio que começou e não terminou."
     else:
         in_log = f"O log mostra um envio que terminou com o {describe_code(lines[-1].result)}."
-    in_backup = f"Ele {'está' if backup else 'não está'} no BACKUP."
+    in_backup = "O BACKUP tem este nome, sem prova de que são os mesmos bytes." if backup else "Ele não está no BACKUP."
     detail = _join_sentences(
-        _HAS_LEFT if backup else _ASK_THE_BANK,
+        _HAS_LEFT if evidence.traces.verified_copy else _ASK_THE_BANK,
         "A execução foi interrompida antes de registrar o desfecho, e o agente não reenvia.",
-        "A cópia no BACKUP tem os mesmos bytes (SHA-256)." if evidence.has_verified_backup else in_backup,
+        "A cópia no BACKUP tem os mesmos bytes (SHA-256)." if evidence.traces.verified_copy else in_backup,
         _STILL_IN_OUTBOUND if evidence.traces.outbound else "",
         in_log,
         _describe_repetition(lines or (), status),
@@ -95,9 +101,7 @@ def describe_expired_claim(machine: str, claimed_at: datetime) -> Outcome:
     )
 
 
-def describe_unrecorded_traces(
-    prefixes: Sequence[str], traces: SpoolTraces, *, has_left: bool, is_withdrawn: bool
-) -> Outcome:
+def describe_unrecorded_traces(prefixes: Sequence[str], traces: SpoolTraces, *, is_withdrawn: bool) -> Outcome:
     directories = {
         Subject.BACKUP: traces.backup,
         Subject.OUTBOUND: traces.outbound,
@@ -105,7 +109,7 @@ def describe_unrecorded_traces(
     }
     locations = [*prefixes, *(directory for directory, entries in directories.items() if entries)]
     detail = _join_sentences(
-        "Um arquivo com este nome já saiu para o banco e não deve ser pago de novo." if has_left else _ASK_THE_BANK,
+        _HAS_LEFT if traces.verified_copy else _ASK_THE_BANK,
         "" if is_withdrawn else _STILL_IN_OUTBOUND,
         "Nada foi enviado agora: o nome não consta no registro do agente, mas já aparece em",
     )
@@ -156,10 +160,11 @@ def describe_reception(info: ReceptionInfo, provenance: Provenance) -> Outcome:
     if info.is_correlated:
         origin = "O log do cliente confirma que ele veio do banco."
     elif info.was_log_read and provenance.lines:
-        origin = "O log não confirma que ele chegou inteiro: confira com o banco antes de tirá-lo da quarentena."
+        origin = "O log não confirma que ele chegou inteiro: para tirá-lo da quarentena, o banco precisa reenviá-lo."
     elif info.was_log_read:
-        origin = "O log foi lido e não confirma a recepção: confira a origem antes de tirá-lo da quarentena."
-    return Outcome(TransferStatus.RECEIVED, f"{storage} {origin}", "", provenance.exit_code, provenance.lines)
+        origin = "O log foi lido e não confirma a recepção: para tirá-lo da quarentena, o banco precisa reenviá-lo."
+    exit_code = None if info.is_duplicate else provenance.exit_code
+    return Outcome(TransferStatus.RECEIVED, f"{storage} {origin}", "", exit_code, provenance.lines)
 
 
 def _describe_repetition(lines: Sequence[LogLine], status: TransferStatus) -> str:

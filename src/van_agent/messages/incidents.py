@@ -10,7 +10,7 @@ from van_agent.domain.incidents import IncidentKind
 from van_agent.messages.common import format_duration
 
 DESCRIPTIONS = {
-    IncidentKind.REVIEW: "não se sabe se chegou ao banco; pergunte a ele antes de pagar de novo",
+    IncidentKind.REVIEW: "não se sabe se chegou ao banco; pergunte a ele antes de descartá-la ou pagar de novo",
     IncidentKind.FAILURE: "não foi entregue ao banco; avise a tesouraria",
     IncidentKind.CONTRADICTED_FAILURE: "consta como falha, mas PODE TER SIDO PAGO; não pague de novo sem ouvir o banco",
     IncidentKind.HOLD: "só será enviada se uma pessoa a liberar",
@@ -19,10 +19,13 @@ DESCRIPTIONS = {
     IncidentKind.ORPHAN: 'o desfecho não pôde ser gravado nem publicado; veja "Desfecho órfão" no manual',
     IncidentKind.INTERRUPTED_SEND: "o agente parou no meio do envio; descubra por quê",
     IncidentKind.REPEATED_SEND: "o cliente repetiu o envio; confirme com o banco que não houve pagamento em dobro",
+    IncidentKind.ALTERED_SEND: "saiu, mas a cópia no BACKUP tem outros bytes; pergunte ao banco o que ele recebeu",
     IncidentKind.UNREQUESTED_SEND: "o cliente o enviou sem o agente pedir; avise a tesouraria",
     IncidentKind.SENT_OBJECT_CHANGED: "o objeto da fila foi trocado ou removido, mas o original FOI ENVIADO",
-    IncidentKind.QUARANTINED_RETORNO: "o backend o porá em quarentena; confirme a origem com o banco",
+    IncidentKind.QUARANTINED_RETORNO: "o backend o porá em quarentena, de onde ninguém o tira; peça o reenvio ao banco",
     IncidentKind.MISSING_RETORNO: "chegou e sumiu antes de ser guardado; peça o reenvio ao banco",
+    IncidentKind.REFUSED_RETORNO: "o banco tentou entregá-lo, e a recepção falhou; corrija a causa e peça o reenvio",
+    IncidentKind.NO_RETORNO: "nenhum retorno chegou nas 96 h após este envio; pergunte ao banco se ele o processou",
 }
 MONITOR_FAILED = Message("{cause}", "Confira VAN_AGENT_MONITOR_URL e a rede.")
 MONITOR_TIMEOUT = "não respondeu em {seconds:g} s"

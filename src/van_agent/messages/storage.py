@@ -19,6 +19,10 @@ LIBRARY_ERROR = Message("{error}")
 CORRUPT_OBJECT = Message(
     "o objeto {key}, no bucket, está ilegível ou passa de 1 MiB", "Descubra quem o gravou; o agente não o altera."
 )
+CONDITIONS_IGNORED = Message(
+    "o bucket aceitou em {key} uma gravação condicional que devia recusar; nele, duas máquinas pagariam em dobro",
+    "Use um servidor que cumpra If-None-Match e If-Match no PUT, e confira VAN_S3_ENDPOINT e qualquer proxy.",
+)
 KEY_TAKEN = Message("o objeto {key} já existe no bucket")
 COPY_UNCONFIRMED = Message("a cópia de {source} para {target} não se confirmou; a origem foi mantida")
 CHANGED_DURING_REQUEST = Message("o objeto {key} mudou ou sumiu do bucket durante a operação")

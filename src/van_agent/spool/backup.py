@@ -20,7 +20,10 @@ class BackupIndex:
         self.directory = directory
         self._tracked_names = frozenset(map(names.fold_case, tracked_names))
         self._recent_stamp = clock.format_local_stamp(recent_since) if recent_since else None
+        self._name_lengths = {len(name) for name in self._tracked_names}
         self._copies: dict[str, list[str]] = {}
+        # The name, a separator and anything else. The client's stamp may change, so the bytes decide these.
+        self._possible_copies: dict[str, list[str]] = {}
         self._indexed_entries: set[str] = set()
         self._entry_count = 0
         self._background_scan: Future[None] | None = None
@@ -50,7 +53,8 @@ class BackupIndex:
         return tuple(self._copies.get(names.fold_case(name), ()))
 
     def find_verified_copy(self, name: str, sha256: str) -> Path | None:
-        paths = (self.directory / entry_name for entry_name in self.get_copies(name))
+        entry_names = (*self.get_copies(name), *self._possible_copies.get(names.fold_case(name), ()))
+        paths = (self.directory / entry_name for entry_name in entry_names)
         return next((path for path in paths if files.compute_sha256(path) == sha256), None)
 
     def find_names_with_content(self, size: int, sha256: str, since: datetime) -> list[str]:
@@ -68,13 +72,14 @@ class BackupIndex:
         return [name for name, _, stamp in entries if stamp >= since_stamp]
 
     def _scan_directory(self) -> None:
-        tracked_names, recent_stamp, entry_count = self._tracked_names, self._recent_stamp, 0
+        prefix_length, recent_stamp, entry_count = min(self._name_lengths, default=0), self._recent_stamp, 0
+        prefixes = {name[:prefix_length] for name in self._tracked_names}
         # The bank connection may wait for this loop, so only cheap tests run on every entry.
         for entry_count, entry in enumerate(files.scan_directory(self.directory), start=1):  # noqa: B007
             folded_name = entry.name.lower()
-            stem, _, suffix = folded_name.rpartition(".")
-            is_recent = recent_stamp and recent_stamp <= suffix < ":"  # ":" sorts right after the digits.
-            if is_recent or stem in tracked_names or folded_name in tracked_names:
+            # ":" sorts right after the digits.
+            is_recent = recent_stamp and recent_stamp <= folded_name.rpartition(".")[2] < ":"
+            if (is_recent or folded_name[:prefix_length] in prefixes) and not entry.is_dir():
                 self._add_entry(entry.name)
         self._entry_count = entry_count
 
@@ -82,9 +87,12 @@ class BackupIndex:
         if entry_name in self._indexed_entries:
             return
         self._indexed_entries.add(entry_name)
-        original_names = names.get_original_names(entry_name)
-        for name in original_names & self._tracked_names:
-            self._copies.setdefault(name, []).append(entry_name)
+        folded_name, original_names = names.fold_case(entry_name), names.get_original_names(entry_name)
+        for name in {folded_name[:length] for length in self._name_lengths} & self._tracked_names:
+            if name in original_names:
+                self._copies.setdefault(name, []).append(entry_name)
+            elif not folded_name[len(name)].isalnum():
+                self._possible_copies.setdefault(name, []).append(entry_name)
         is_stamped = len(original_names) > 1
         if is_stamped and self._recent_stamp and entry_name.rpartition(".")[2] >= self._recent_stamp:
             self._unsized_entries.append(entry_name)

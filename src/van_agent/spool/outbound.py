@@ -20,6 +20,10 @@ class OutboundSpool:
     def is_staged(self, name: str) -> bool:
         return files.stat_or_none(self.get_staged_path(name)) is not None
 
+    def has_staged_content(self, name: str, sha256: str) -> bool:
+        """An antivirus may remove or truncate a staged file."""
+        return self.is_staged(name) and files.compute_sha256(self.get_staged_path(name)) == sha256
+
     def clear_staging(self) -> None:
         """Each staged file is a copy of an object that is still in the bucket."""
         for file_name in files.list_file_names(self.staging_directory, missing_ok=True):

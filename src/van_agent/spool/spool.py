@@ -40,11 +40,15 @@ class SpoolSnapshot:
         self._withdrawn = _group_entries(withdrawn_names, names.get_original_names)
         self._is_current = True
 
-    def get_traces(self, name: str) -> SpoolTraces:
+    def get_traces(self, name: str, sha256: str | None = None) -> SpoolTraces:
+        """With `sha256`, the copies in BACKUP are hashed, and one with these bytes counts under any stamp."""
         if not self._is_current:
             self.refresh_snapshot()
-        key = names.fold_case(name)
-        return SpoolTraces(self._outbound.get(key, ()), self.backup.get_copies(name), self._withdrawn.get(key, ()))
+        key, copies = names.fold_case(name), self.backup.get_copies(name)
+        traces = SpoolTraces(self._outbound.get(key, ()), copies, self._withdrawn.get(key, ()))
+        if sha256 and (path := self.backup.find_verified_copy(name, sha256)):
+            return traces._replace(backup=tuple(dict.fromkeys((path.name, *copies))), verified_copy=path.name)
+        return traces
 
 
 type SnapshotFactory = Callable[..., SpoolSnapshot]

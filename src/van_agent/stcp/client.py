@@ -45,11 +45,10 @@ class StcpClient:
     def start_reception(self) -> contextlib.AbstractContextManager[Callable[[], ClientResult]]:
         return self._start_client(self._settings.stcp_retries, "R")
 
-    def run_probe(self) -> ClientResult:
+    def start_probe(self) -> contextlib.AbstractContextManager[Callable[[], ClientResult]]:
         """Connect once, asking to send a name that no file has."""
         name_filter = build_name_filter([f"SONDA_{identity.generate_token()[:16].upper()}.NADA"])
-        with self._start_client(1, "S", "-f", name_filter) as wait_for_result:
-            return wait_for_result()
+        return self._start_client(1, "S", "-f", name_filter)
 
     @contextlib.contextmanager
     def _start_client(self, attempt_count: int, mode: str, *options: str) -> Iterator[Callable[[], ClientResult]]:

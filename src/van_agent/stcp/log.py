@@ -5,7 +5,7 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from van_agent.system import clock, files
 
 _MAX_LINE_BYTES = 4096
 _FINGERPRINT_BYTES = 1024
+_MAX_PROFILES = 10
 # An older file is identified by its size alone, so that years of logs need not be opened.
 _RECENT_FILE_AGE = timedelta(days=2)
 # A line that is filtered out by less than this may be a new one, written while the clock was set back.
@@ -34,12 +35,14 @@ class LogReadResult(NamedTuple):
     end: LogOffsets
     # False if a file shrank, was replaced or disappeared, so that lines may have been lost.
     is_continuous: bool
+    # The profiles of the new lines that are not ours.
+    other_profiles: Set[str]
 
 
 class TransferLog:
     def __init__(self, *, directory: Path, glob: str, profile: str) -> None:
-        self.directory, self.glob = directory, glob
-        self._profile = normalize_name(profile)[: PROFILE_FIELD.stop - PROFILE_FIELD.start].rstrip()
+        self.directory, self.glob, self.profile = directory, glob, profile
+        self._logged_profile = normalize_name(profile)[: PROFILE_FIELD.stop - PROFILE_FIELD.start].rstrip()
 
     def list_file_names(self) -> list[str]:
         return [entry.name for entry in self._scan_files()]
@@ -69,6 +72,7 @@ class TransferLog:
         if current.timestamp < start.timestamp:  # The clock did step back, and new lines precede both readings.
             earliest_stamp = clock.format_local_stamp(current.timestamp - _MAX_CLOCK_STEP)
         is_continuous = start.fingerprints.keys() <= offsets.keys()
+        other_profiles: set[str] = set()
         for name, size in current.offsets.items():
             offset, fingerprint = start.offsets.get(name), start.fingerprints.get(name)
             if size == offset and (not fingerprint or fingerprints.get(name, fingerprint) == fingerprint):
@@ -79,7 +83,11 @@ class TransferLog:
                     is_trusted = _compute_fingerprint(source, offset) == fingerprint
                 is_continuous &= is_trusted or offset is None
                 source.seek(offset if offset and is_trusted else 0)
-                for line in filter(self._is_own_profile, _decode_lines(source)):
+                for line in _decode_lines(source):
+                    if not self._is_own_profile(line):
+                        if (is_trusted or line.stamp >= earliest_stamp) and len(other_profiles) < _MAX_PROFILES:
+                            other_profiles.add(line.profile)
+                        continue
                     # A log is only appended to, so whatever follows a new line is new too.
                     is_trusted = is_trusted or line.stamp >= earliest_stamp
                     if is_trusted or not line.stamp:
@@ -88,7 +96,7 @@ class TransferLog:
                         is_continuous = False
                 offsets[name] = source.tell()
                 fingerprints[name] = _compute_fingerprint(source, offsets[name])
-        return LogReadResult(LogOffsets(offsets, fingerprints, current.timestamp), is_continuous)
+        return LogReadResult(LogOffsets(offsets, fingerprints, current.timestamp), is_continuous, other_profiles - {""})
 
     def get_offsets_before(self, timestamp: datetime) -> LogOffsets:
         """Offsets from which `read_lines` finds every line stamped since `timestamp`, and skips the older files."""
@@ -113,8 +121,8 @@ class TransferLog:
     def _is_own_profile(self, line: LogLine) -> bool:
         """A send line that lost its profile counts as ours: it can only turn `falha` into `revisao`."""
         if len(line.raw) < PROFILE_FIELD.stop or not line.profile:
-            return line.is_send and self._profile.startswith(names.fold_case(line.profile))
-        return line.operation is not None and names.fold_case(line.profile) == self._profile
+            return line.is_send and self._logged_profile.startswith(names.fold_case(line.profile))
+        return line.operation is not None and names.fold_case(line.profile) == self._logged_profile
 
 
 def _decode_lines(source: io.BufferedReader) -> Iterator[LogLine]:

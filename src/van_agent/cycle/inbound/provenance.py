@@ -115,7 +115,7 @@ class ProvenanceTracker:
                 start = LogOffsets(previous.offsets, previous.fingerprints, timestamp)
             else:
                 start = self._log.get_offsets_before(clock.get_now() - _INITIAL_WINDOW)
-            end, is_continuous = self._log.read_lines(start, window.add_line)
+            end, is_continuous, _ = self._log.read_lines(start, window.add_line)
         except OSError as error:
             self._reporter.emit_error(Subject.LOG, error)
             unread_names = sorted({*(previous.unread_names if previous else ()), *map(normalize_name, waiting_names)})

@@ -92,6 +92,25 @@ class Candidate:
         has_record = self.record and not self.has_abandoned_intent
         return bool(has_record or self.has_outbox_entry or self.outcome or self.claim)
 
+    @property
+    def may_be_described_by_record(self) -> bool:
+        """Claim rule 4: a record with no token, from an earlier agent, is about an object that is older than it."""
+        record, queued = self.record, self.queued
+        return bool(record and queued and not (record.token or self.claim) and queued.modified < record.registered_at)
+
+    @property
+    def sha256(self) -> str | None:
+        """Of the file that was tried, or else of the queued object, where known."""
+        sources = self.claim, None if self.has_abandoned_intent else self.record, self.queued
+        return next((source.sha256 for source in sources if source and source.sha256), None)
+
+    def get_object_of_record(self, traces: SpoolTraces) -> ObjectMetadata | None:
+        """The queued object, if a record with no token describes it, and BACKUP does not show other bytes."""
+        has_other_bytes = (self.queued and self.queued.sha256 != self.sha256) or (
+            traces.backup and not traces.verified_copy
+        )
+        return self.queued if self.may_be_described_by_record and not has_other_bytes else None
+
     def get_queued(self) -> ObjectMetadata:
         if not self.queued:
             raise ValueError(f"candidate {self.name!r} has no queued object")
@@ -153,8 +172,9 @@ def _decide_by_history(
     if candidate.has_outbox_entry:
         return AdmissionAction.AWAIT_OUTBOX
     if candidate.outcome:
-        # Claim rule 6: the object that the claim describes is not a duplicate.
-        if candidate.has_open_intent or (queued and claim and claim.describes_object(queued)):
+        # Claim rule 6: the object that the claim or the record describes is not a duplicate.
+        is_described = (queued and claim and claim.describes_object(queued)) or candidate.get_object_of_record(traces)
+        if candidate.has_open_intent or is_described:
             return AdmissionAction.FINISH_MOVE
         return AdmissionAction.PUBLISH_DUPLICATE if queued else AdmissionAction.NOT_QUEUED
     # Claim rule 2: whoever finds a claim that carries an envelope publishes it.

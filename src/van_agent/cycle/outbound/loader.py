@@ -47,9 +47,10 @@ class CandidateLoader:
         candidate = Candidate(name, listed, record, has_outbox_entry, outcome, claim, is_token_unused)
         final_prefixes = [] if candidate.has_history else self._bucket.remessas.find_final_prefixes(name)
         if candidate.has_history or final_prefixes:
-            return dataclasses.replace(
-                candidate, queued=self._bucket.remessas.find_queued(name), final_prefixes=final_prefixes
-            )
+            queued = self._bucket.remessas.find_queued(name)
+            candidate = dataclasses.replace(candidate, queued=queued, final_prefixes=final_prefixes)
+        if candidate.may_be_described_by_record and not has_outbox_entry:
+            return dataclasses.replace(candidate, queued=self._download_object(name, candidate.get_queued(), None))
         return candidate
 
     def admit_candidate(
@@ -57,21 +58,26 @@ class CandidateLoader:
     ) -> AdmissionDecision:
         """Add the facts from `snapshot`, and decide."""
         queued = candidate.queued
-        traces = SpoolTraces() if find_name_defect(candidate.name) else snapshot.get_traces(candidate.name)
+        traces = (
+            SpoolTraces() if find_name_defect(candidate.name) else snapshot.get_traces(candidate.name, candidate.sha256)
+        )
         if queued and queued.sha256:
             in_backup = snapshot.backup.find_names_with_content(queued.size, queued.sha256, queued.modified)
             same_content_names = [*same_content_names, *in_backup]
         return decide_admission(candidate, traces, same_content_names, self.policy, clock.get_now())
 
-    def _load_content(self, candidate: Candidate, listed: ObjectMetadata, staged_path: Path | None) -> Candidate:
-        name = candidate.name
-        queued = self._bucket.remessas.download_queued(name, staged_path)
-        if not (queued and queued.sha256):
-            return dataclasses.replace(candidate, queued=queued)
+    def _download_object(self, name: str, listed: ObjectMetadata, staged_path: Path | None) -> ObjectMetadata | None:
+        if not (queued := self._bucket.remessas.download_queued(name, staged_path)):
+            return None
         # Claims and holds compare the time in a listing, which may be more precise than that of a download.
         relisted = listed if listed.is_same_version(queued) else self._bucket.remessas.find_queued(name)
-        if relisted and relisted.etag == queued.etag:
-            queued = queued._replace(modified=relisted.modified)
+        return queued._replace(modified=relisted.modified) if relisted and relisted.etag == queued.etag else queued
+
+    def _load_content(self, candidate: Candidate, listed: ObjectMetadata, staged_path: Path | None) -> Candidate:
+        name = candidate.name
+        queued = self._download_object(name, listed, staged_path)
+        if not (queued and queued.sha256):
+            return dataclasses.replace(candidate, queued=queued)
         entry = self._bucket.content_index.read_entry(queued.get_sha256())
         other_names = [other for other in entry.record.names if other != name] if entry else []
         return dataclasses.replace(

@@ -17,7 +17,7 @@ from van_agent.cycle.tasks import BackgroundTasks
 from van_agent.domain.envelope import Envelope, Outcome, TransferStatus, build_envelope
 from van_agent.domain.errors import CorruptRecordError
 from van_agent.domain.events import Severity
-from van_agent.domain.evidence import InterruptedSendEvidence
+from van_agent.domain.evidence import InterruptedSendEvidence, SpoolTraces
 from van_agent.domain.incidents import IncidentKind
 from van_agent.domain.names import NameDefect
 from van_agent.domain.outcome import classify_interrupted_send
@@ -100,6 +100,8 @@ class OutcomePublisher:
         Return the new outcome, if the decision gives one.
         """
         withdrawals = [withdraw_stale_file(self._spool, entry, self._reporter) for entry in decision.traces.outbound]
+        if decision.action is AdmissionAction.DECIDE_INTERRUPTED_SEND:
+            decision = decision._replace(traces=self._read_interrupted_traces(candidate))
         outcome = self._build_outcome(candidate, decision, is_withdrawn=all(withdrawals))
         task = functools.partial(self._publish_decision, candidate, decision, outcome)
         self._tasks.add_task(candidate.name, task, text.UNDECIDED)
@@ -110,35 +112,31 @@ class OutcomePublisher:
         self, candidate: Candidate, decision: AdmissionDecision, *, is_withdrawn: bool
     ) -> Outcome | None:
         match decision:
-            case (AdmissionAction.DECIDE_INTERRUPTED_SEND, _, _):
-                return self._build_interrupted_outcome(candidate)
+            case (AdmissionAction.DECIDE_INTERRUPTED_SEND, _, traces):
+                return self._build_interrupted_outcome(candidate, traces)
             case (AdmissionAction.REVIEW_EXPIRED_CLAIM, _, _) if candidate.claim:
                 return details.describe_expired_claim(candidate.claim.machine, candidate.claim.registered_at)
             case (AdmissionAction.REVIEW_UNRECORDED_TRACES, _, traces):
-                prefixes = candidate.final_prefixes
-                has_left = bool(traces.backup) or self._bucket.keys.processed in prefixes
-                return details.describe_unrecorded_traces(
-                    prefixes, traces, has_left=has_left, is_withdrawn=is_withdrawn
-                )
+                return details.describe_unrecorded_traces(candidate.final_prefixes, traces, is_withdrawn=is_withdrawn)
             case (AdmissionAction.REFUSE, RefusalReason() as reason, _):
                 limits = self._loader.policy.name_pattern.pattern, self._loader.policy.max_name_length
                 return details.describe_refusal(reason, candidate.name, candidate.get_queued().size, *limits)
         return None
 
-    def _build_interrupted_outcome(self, candidate: Candidate) -> Outcome:
+    def _read_interrupted_traces(self, candidate: Candidate) -> SpoolTraces:
         """Call after the withdrawal. Raises if BACKUP is unreadable, since the first outcome published is final."""
+        return self._spool.take_snapshot([candidate.name]).get_traces(candidate.name, candidate.sha256)
+
+    def _build_interrupted_outcome(self, candidate: Candidate, traces: SpoolTraces) -> Outcome:
         name, attempt = candidate.name, candidate.claim or candidate.record
         if not attempt:
             raise ValueError(f"candidate {name!r} has neither a claim nor an intent")
-        snapshot = self._spool.take_snapshot([name])
-        traces = snapshot.get_traces(name)
-        has_verified_backup = bool(attempt.sha256 and snapshot.backup.find_verified_copy(name, attempt.sha256))
         try:
             lines = self._spool.log.search_lines(name, modified_since=attempt.registered_at - _CLOCK_TOLERANCE)
             send_lines = [line for line in lines if line.is_send]
         except OSError:
             send_lines = None
-        evidence = InterruptedSendEvidence(traces, has_verified_backup, send_lines)
+        evidence = InterruptedSendEvidence(traces, send_lines)
         return details.describe_interrupted_send(classify_interrupted_send(evidence), evidence)
 
     # The bucket work, in a background task
@@ -148,15 +146,15 @@ class OutcomePublisher:
         try:
             match decision:
                 case _ if outcome:
-                    self._publish_new_outcome(candidate, decision.action, outcome)
+                    self._publish_new_outcome(candidate, decision, outcome)
                 case (AdmissionAction.MOVE_UNUSABLE_KEY, NameDefect() as defect, _):
                     self._move_unusable_key(candidate, defect)
                 case (AdmissionAction.FINISH_MOVE, _, _) if candidate.outcome:
-                    self._dispatch_outcome(candidate, candidate.outcome)
+                    self._dispatch_outcome(candidate, decision, candidate.outcome)
                 case (AdmissionAction.PUBLISH_CLAIMED_OUTCOME, _, _) if claim and claim.envelope:
-                    self._dispatch_outcome(candidate, claim.envelope)
+                    self._dispatch_outcome(candidate, decision, claim.envelope)
                 case (AdmissionAction.PUBLISH_RECORDED_OUTCOME, _, _):
-                    self._publish_recorded_outcome(candidate)
+                    self._publish_recorded_outcome(candidate, decision)
                 case (AdmissionAction.PUBLISH_DUPLICATE, _, _) if candidate.outcome:
                     self._publish_duplicate(candidate, candidate.outcome)
                 case (AdmissionAction.AWAIT_FOREIGN_CLAIM, _, _) if claim:
@@ -168,48 +166,45 @@ class OutcomePublisher:
         except ClaimLostError:
             self._reporter.emit_message(Severity.WARNING, name, text.CLAIM_LOST)
 
-    def _publish_new_outcome(self, candidate: Candidate, action: AdmissionAction, outcome: Outcome) -> None:
+    def _publish_new_outcome(self, candidate: Candidate, decision: AdmissionDecision, outcome: Outcome) -> None:
         name, described = candidate.name, candidate.queued
         # A refusal is final, and its look-up may be several client runs old.
-        if action is AdmissionAction.REFUSE:
+        if decision.action is AdmissionAction.REFUSE:
             current = self._bucket.remessas.head_queued(name)
             if not (current and candidate.get_queued().is_same_version(current)):
                 self._reporter.emit_message(Severity.WARNING, name, text.CHANGED_DURING_CYCLE)
                 return
         # The queued object may be a replacement of the one that an interrupted send was about.
         if (record := candidate.record) and candidate.has_open_intent and described:
-            described = described._replace(etag=record.etag or described.etag, sha256=record.sha256)
+            described = candidate.get_object_of_record(decision.traces) or described._replace(
+                etag=record.etag or described.etag, sha256=record.sha256
+            )
         envelope = build_envelope(name, clock.get_now(), outcome)
         self._claims.claim_for_outcome(candidate, envelope, described)
-        self._dispatch_outcome(candidate, envelope, is_interrupted=action is AdmissionAction.DECIDE_INTERRUPTED_SEND)
+        self._dispatch_outcome(candidate, decision, envelope)
 
-    def _publish_recorded_outcome(self, candidate: Candidate) -> None:
+    def _publish_recorded_outcome(self, candidate: Candidate, decision: AdmissionDecision) -> None:
         """The backend takes no outcome from a duplicate, so the one that the ledger records goes first."""
         record, queued = candidate.record, candidate.queued
         if not (record and record.status):
             raise ValueError(f"candidate {candidate.name!r} has no recorded outcome")
         outcome = details.describe_recorded_outcome(record.status)
         envelope = build_envelope(record.name, record.concluded_at or record.registered_at, outcome)
-        if self._outbox.is_contradicted_failure(record.name, envelope):
+        if self._outbox.is_contradicted_failure(record.name, envelope, record.sha256):
             self._ledger.incidents.open_incident(IncidentKind.CONTRADICTED_FAILURE, record.name)
-        claim = self._claims.claim_for_outcome(candidate, envelope, None)
+        claim = self._claims.claim_for_outcome(candidate, envelope, candidate.get_object_of_record(decision.traces))
         if queued and not claim.describes_object(queued):
             key = self._bucket.keys.build_outcome_key(record.name)
             self._publish_duplicate(candidate, self._bucket.envelopes.publish_envelope(key, envelope)[1])
         else:
-            # With a token, the record is of a send whose outbox entry was never written.
-            is_interrupted = record.token is not None and record.status is TransferStatus.SENT
-            self._dispatch_outcome(candidate, envelope, is_interrupted=is_interrupted)
+            self._dispatch_outcome(candidate, decision, envelope)
 
-    def _dispatch_outcome(self, candidate: Candidate, envelope: Envelope, *, is_interrupted: bool = False) -> None:
+    def _dispatch_outcome(self, candidate: Candidate, decision: AdmissionDecision, envelope: Envelope) -> None:
         record = None if candidate.has_abandoned_intent else candidate.record
-        sources = (candidate.claim, record, None if record or candidate.claim else candidate.queued)
-        source = next((source for source in sources if source and source.etag), None)
+        queued = candidate.get_object_of_record(decision.traces) if record or candidate.claim else candidate.queued
+        source = next((source for source in (candidate.claim, record, queued) if source and source.etag), None)
         is_older_than_claims = candidate.outcome and not candidate.claim
-        # A claim carries `transmitido` only if its send was decided afterwards.
-        claimed_outcome = candidate.claim.envelope if candidate.claim else None
-        is_interrupted |= claimed_outcome is not None and claimed_outcome.status is TransferStatus.SENT
-        incidents = (IncidentKind.INTERRUPTED_SEND,) if is_interrupted or candidate.has_open_intent else ()
+        incidents = (IncidentKind.INTERRUPTED_SEND,) if _is_interrupted_send(candidate, decision, envelope) else ()
         entry = OutboxEntry(
             key=self._bucket.keys.build_outcome_key(candidate.name),
             body=envelope.text,
@@ -245,3 +240,17 @@ class OutcomePublisher:
         self._ledger.incidents.open_incident(IncidentKind.UNUSABLE_KEY, name, occurrence, text.NAME_DEFECTS[defect])
         key = self._bucket.remessas.move_queued(queued, TransferStatus.FAILED)
         self._reporter.emit_message(Severity.ERROR, name, text.describe_unusable_key(defect, key))
+
+
+def _is_interrupted_send(candidate: Candidate, decision: AdmissionDecision, envelope: Envelope) -> bool:
+    """For a `transmitido` that was not recorded by its own run. Any other outcome opens an incident by itself."""
+    if envelope.status is not TransferStatus.SENT:
+        return False
+    if decision.action is AdmissionAction.PUBLISH_RECORDED_OUTCOME:
+        # With a token, the record is of a send whose outbox entry was never written.
+        return bool(candidate.record and candidate.record.token)
+    # A claim carries `transmitido` only if its send was decided afterwards.
+    has_claimed_outcome = bool(candidate.claim and candidate.claim.envelope)
+    return (
+        has_claimed_outcome or candidate.has_open_intent or decision.action is AdmissionAction.DECIDE_INTERRUPTED_SEND
+    )

@@ -77,6 +77,13 @@ class OutboundQueue:
             for index, (name, load) in enumerate(self._prefetched)
         )
 
+    def return_batch(self, batch: Sequence[Candidate]) -> None:
+        """Admit these remessas again, ahead of the others. Their look-ups and downloads stand."""
+        for candidate in reversed(batch):
+            load: Future[Candidate] = Future()
+            load.set_result(candidate)
+            self._prefetched.appendleft((candidate.name, load))
+
     def requeue_batch(self, batch: Sequence[Candidate]) -> None:
         """Load these remessas again, ahead of the others, because what admission knew about them is out of date."""
         for candidate in reversed(batch):

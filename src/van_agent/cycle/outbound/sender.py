@@ -63,7 +63,7 @@ class Sender:
         )
 
     def revalidate_batch(self, batch: Sequence[Candidate]) -> RevalidatedBatch:
-        """Check that each object is unchanged, and add its name to the content index as admission read it."""
+        """Check each object and staged file, and add its name to the content index as admission read it."""
         result = RevalidatedBatch([], [])
         checks: list[list[Future[Revalidation]]] = []
         for candidate in batch:
@@ -117,15 +117,14 @@ class Sender:
 
         If BACKUP is unreadable, nothing is committed: the intents stay open, for the next cycle to decide.
         """
-        names = list(states)
+        names, candidates = list(states), {candidate.name: candidate for candidate in batch}
         try:
             snapshot.refresh_snapshot(_get_send_stamps(run, names))
+            sends = [_read_evidence(candidates[name], run, states, snapshot) for name in names]
         except OSError as error:
             for name in names:
                 self._reporter.emit_error(name, error, text.BACKUP_UNREADABLE)
             return [SendEvidence(name, run, state, False, names) for name, state in states.items()]
-        sends = [SendEvidence(name, run, states[name], bool(snapshot.get_traces(name).backup), names) for name in names]
-        candidates = {candidate.name: candidate for candidate in batch}
         for evidence in sends:
             with self._reporter.isolate_errors(evidence.name):
                 entry = self._build_entry(candidates[evidence.name], evidence)
@@ -134,13 +133,15 @@ class Sender:
         return sends
 
     def _revalidate_object(self, candidate: Candidate) -> Revalidation:
-        current = self._bucket.remessas.head_queued(candidate.name)
-        is_unchanged = current and candidate.get_queued().is_same_version(current)
-        return (
-            Revalidation.CURRENT
-            if is_unchanged and self._spool.outbound.is_staged(candidate.name)
-            else Revalidation.STALE
-        )
+        name, queued = candidate.name, candidate.get_queued()
+        current = self._bucket.remessas.head_queued(name)
+        if (
+            current
+            and queued.is_same_version(current)
+            and self._spool.outbound.has_staged_content(name, queued.get_sha256())
+        ):
+            return Revalidation.CURRENT
+        return Revalidation.STALE
 
     def _index_content(self, candidate: Candidate) -> Revalidation:
         try:
@@ -157,6 +158,10 @@ class Sender:
     def _build_entry(self, candidate: Candidate, evidence: SendEvidence) -> OutboxEntry:
         name, queued, now = candidate.name, candidate.get_queued(), clock.get_now()
         envelope = build_envelope(name, now, details.describe_send(classify_outcome(evidence), evidence))
+        # A repetition is stated here as well, in case another machine's outcome is published first.
+        incidents = [IncidentKind.REPEATED_SEND] if count_send_starts(evidence.send_lines) > 1 else []
+        if evidence.is_sent and evidence.is_altered:
+            incidents.append(IncidentKind.ALTERED_SEND)
         return OutboxEntry(
             key=self._bucket.keys.build_outcome_key(name),
             body=envelope.text,
@@ -164,9 +169,23 @@ class Sender:
             registered_at=now,
             etag=queued.etag,
             sha256=queued.sha256,
-            # Stated here as well, in case another machine's outcome is published first.
-            incidents=(IncidentKind.REPEATED_SEND,) if count_send_starts(evidence.send_lines) > 1 else (),
+            incidents=tuple(incidents),
         )
+
+
+def _read_evidence(
+    candidate: Candidate, run: ClientRun, states: Mapping[str, SpoolState], snapshot: SpoolSnapshot
+) -> SendEvidence:
+    """Admission found no copy in BACKUP, so a matching name is this run's, even if it cannot be hashed."""
+    name = candidate.name
+    try:
+        traces = snapshot.get_traces(name, candidate.get_queued().sha256)
+    except OSError:
+        if not snapshot.get_traces(name).backup:
+            raise
+        return SendEvidence(name, run, states[name], True, list(states))
+    is_altered = bool(traces.backup) and not traces.verified_copy
+    return SendEvidence(name, run, states[name], bool(traces.backup), list(states), is_altered)
 
 
 def _get_send_stamps(run: ClientRun, names: Sequence[str]) -> dict[str, str] | None:
