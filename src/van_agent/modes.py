@@ -25,7 +25,7 @@ from van_agent.commands.decisions import (
 )
 from van_agent.commands.health import check_health
 from van_agent.commands.inspection import inspect_file
-from van_agent.commands.preflight import check_connection
+from van_agent.commands.preflight import run_preflight
 from van_agent.commands.schedule import write_tasks
 from van_agent.commands.statement.command import deliver_statement
 from van_agent.cycle.reception import ReceptionCycle
@@ -48,6 +48,9 @@ class Mode(NamedTuple):
     other_options: tuple[str, ...] = ()
     scope: SettingsScope = SettingsScope.AGENT
     uses_bucket: bool = True
+    allows_bucket_only: bool = False
+    # It does what it can with the ledger alone.
+    survives_without_bucket: bool = False
     # A cycle takes the lock and sends the heartbeat.
     is_cycle: bool = False
     is_preflight: bool = False
@@ -75,13 +78,26 @@ MODES = {
             scope=SettingsScope.RECEPTION,
             is_cycle=True,
         ),
-        Mode("ensaio", lambda services: check_connection(services), uses_bucket=False, is_preflight=True),
-        Mode("situacao", lambda services: check_health(services), is_journalled=False, fails_on_warning=True),
-        Mode("conferir", lambda services: inspect_file(services), ("arquivo",), is_journalled=False),
+        Mode("ensaio", lambda services: run_preflight(services), uses_bucket=False, is_preflight=True),
+        Mode(
+            "situacao",
+            lambda services: check_health(services),
+            allows_bucket_only=True,
+            is_journalled=False,
+            fails_on_warning=True,
+        ),
+        Mode(
+            "conferir",
+            lambda services: inspect_file(services),
+            ("arquivo",),
+            allows_bucket_only=True,
+            is_journalled=False,
+        ),
         Mode(
             "extrato",
             lambda services: deliver_statement(services),
             other_options=("de", "ate", "destino"),
+            allows_bucket_only=True,
             is_journalled=False,
         ),
         Mode(
@@ -89,23 +105,30 @@ MODES = {
             lambda services: pause_transmission(services),
             ("motivo",),
             scope=SettingsScope.LEDGER,
-            uses_bucket=False,
+            allows_bucket_only=True,
+            survives_without_bucket=True,
         ),
         Mode(
             "retomar",
             lambda services: resume_transmission(services),
             other_options=("motivo",),
             scope=SettingsScope.LEDGER,
-            uses_bucket=False,
+            allows_bucket_only=True,
         ),
-        Mode("cancelar", lambda services: cancel_remessas(services), ("arquivo", "motivo")),
-        Mode("liberar", lambda services: release_remessas(services), ("arquivo", "motivo"), ("todos",)),
+        Mode("cancelar", lambda services: cancel_remessas(services), ("arquivo", "motivo"), allows_bucket_only=True),
+        Mode(
+            "liberar",
+            lambda services: release_remessas(services),
+            ("arquivo", "motivo"),
+            ("todos",),
+            allows_bucket_only=True,
+        ),
         Mode(
             "resolver",
             lambda services: resolve_incidents(services),
             ("arquivo", "resultado", "motivo"),
             ("todos",),
-            uses_bucket=False,
+            allows_bucket_only=True,
         ),
         Mode(
             "agendamento", lambda services: write_tasks(services), ("destino",), uses_bucket=False, is_journalled=False

@@ -1,6 +1,7 @@
 """Opens the ledger, the bucket, the spool and the executors, each on first use."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -10,14 +11,22 @@ from van_agent.bucket.client import create_s3_client
 from van_agent.bucket.store import Store
 from van_agent.config.loader import Configuration
 from van_agent.config.settings import AgentSettings, StorageSettings
+from van_agent.cycle.outbound.loader import Machine
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import Executors
+from van_agent.domain.errors import AgentError
 from van_agent.domain.request import Request
 from van_agent.ledger.ledger import Ledger
+from van_agent.messages import common
 from van_agent.spool.spool import Spool
+from van_agent.system.lock import LockTimeoutError
 
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
+
+
+class LockBusyError(AgentError):
+    """Another run of the agent held the lock for the whole wait."""
 
 
 class Services:
@@ -42,6 +51,17 @@ class Services:
         self.executors.stop_executors()
 
     @property
+    def is_bucket_only(self) -> bool:
+        """If so, there are no settings, ledger or spool."""
+        return self.configuration.is_bucket_only
+
+    @property
+    def machine(self) -> Machine | None:
+        """None if the mode has only the bucket, or only the bucket and the ledger."""
+        has_settings = isinstance(self.configuration.settings, AgentSettings)
+        return Machine(self.settings, self.ledger, self.spool) if has_settings else None
+
+    @property
     def settings(self) -> AgentSettings:
         if not isinstance(self.configuration.settings, AgentSettings):
             raise TypeError(f"mode {self.request.mode!r} did not load AgentSettings")
@@ -60,4 +80,14 @@ class Services:
         if not (storage := self.configuration.storage):
             raise TypeError(f"mode {self.request.mode!r} did not load StorageSettings")
         store = Store(lambda: (self._create_client or create_s3_client)(storage), storage.bucket)
-        return Bucket(store, storage.key_layout)
+        return Bucket(store, storage.key_layout, None if self.is_bucket_only else self.ledger.waiting)
+
+    @contextlib.contextmanager
+    def acquire_lock(self) -> Iterator[None]:
+        timeout_seconds = self.settings.lock_wait_seconds
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(self.ledger.lock.acquire_lock(timeout_seconds))
+            except LockTimeoutError:
+                raise LockBusyError(common.LOCK_TIMEOUT.fill_template(seconds=timeout_seconds)) from None
+            yield

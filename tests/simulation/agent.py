@@ -14,6 +14,7 @@ from tests.simulation.machine import TIME_ZONE
 from tests.simulation.scheduler import get_current_process
 from van_agent import bootstrap
 from van_agent.bucket import store
+from van_agent.commands import alerts
 from van_agent.config.loader import load_configuration
 from van_agent.config.settings import ReceptionSettings
 from van_agent.domain.incidents import Resolution
@@ -85,6 +86,8 @@ def install_seams(environment):
         bootstrap: {
             "Services": create_services,
             "load_configuration": get_configuration,
+        },
+        alerts: {
             "send_heartbeat": lambda url, body, *, endpoint, **_: get_current_process().heartbeats.append(endpoint),
         },
         # No guarantee rests on the journal, and its lock would block the scheduler.

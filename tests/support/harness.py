@@ -220,7 +220,7 @@ class AgentHarness(Installation):
     def list_names_with_open_incident(self, names):
         """Return those of `names` that `situacao` shows together with a command that closes an incident."""
         texts = (json.dumps(event, ensure_ascii=False) for event in self.run_mode("situacao", "--json").events)
-        incident_texts = [text for text in texts if re.search("--modo=(resolver|liberar)", text)]
+        incident_texts = [text for text in texts if re.search("(--modo=|van-agent )(resolver|liberar|cancelar)", text)]
         return [name for name in names if any(name in text for text in incident_texts)]
 
     def has_open_incident(self, name):

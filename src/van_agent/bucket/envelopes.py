@@ -29,12 +29,10 @@ class EnvelopeRepository:
     def read_outcome(self, name: str) -> Envelope | None:
         return self.read_envelope(self._keys.build_outcome_key(name))
 
-    def get_failure_time(self, name: str) -> datetime | None:
-        """When `falha` was published for `name`, by the bucket's clock. None for any other outcome, or none."""
-        if (outcome := self.read_outcome(name)) and outcome.status is TransferStatus.FAILED:
-            listed = self._store.find_listed_object(self._keys.build_outcome_key(name))
-            return listed.modified if listed else None
-        return None
+    def get_publication_time(self, name: str) -> datetime | None:
+        """When the outcome of `name` was published, by the bucket's clock."""
+        listed = self._store.find_listed_object(self._keys.build_outcome_key(name))
+        return listed.modified if listed else None
 
     def publish_envelope(self, key: str, envelope: Envelope) -> tuple[str, Envelope]:
         """Return the key and the envelope that stand. Idempotent.

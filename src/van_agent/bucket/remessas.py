@@ -4,6 +4,7 @@ from pathlib import Path
 
 from van_agent.bucket.store import Store
 from van_agent.domain.envelope import TransferStatus
+from van_agent.domain.errors import StorageError
 from van_agent.domain.keys import KeyLayout
 from van_agent.domain.refusals import MAX_REMESSA_BYTES
 from van_agent.domain.storage import ObjectMetadata
@@ -58,6 +59,16 @@ class RemessaObjects:
         """Whether the processed prefix holds this content under `name`."""
         processed = self._store.head_object(self._keys.processed + name)
         return processed is not None and self._store.has_content(processed, etag=etag, sha256=sha256)
+
+    def hash_failed(self, name: str) -> str | None:
+        """The SHA-256 of the object under the failed prefix. None if it is absent, oversized or archived."""
+        try:
+            failed = self._store.download_object(self._keys.failed + name, max_bytes=MAX_REMESSA_BYTES)
+        except StorageError as error:
+            if not error.is_archived:
+                raise
+            return None
+        return failed.sha256 if failed else None
 
     def upload_processed(self, name: str, path: Path) -> None:
         """Raise PreconditionFailedError if the key exists."""

@@ -1,5 +1,6 @@
 """The records that machines share through the bucket: claims, the content index and the format marker."""
 
+import contextlib
 import functools
 from typing import Self
 
@@ -12,6 +13,8 @@ from van_agent.domain.keys import KeyLayout
 from van_agent.domain.record import Record
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.messages import storage as text
+
+_MAX_JOIN_CONFLICTS = 30
 
 
 class Claim(Record):
@@ -29,6 +32,8 @@ class Claim(Record):
     queued_at: AwareDatetime | None = Field(default=None, alias="enfileiradoEm")
     # The exact text of an outcome that was decided without a run of the client.
     envelope_text: str | None = Field(default=None, alias="envelope")
+    # For a `revisao`: BACKUP had a copy with `sha256`, which a computer that has only the bucket cannot see.
+    is_in_backup: bool = Field(default=False, alias="noBackup")
 
     @functools.cached_property
     def envelope(self) -> Envelope | None:
@@ -45,7 +50,7 @@ class Claim(Record):
 
 
 class ContentEntry(Record):
-    """The names under which one content was about to be sent."""
+    """The names under which one content was about to be sent, held, cancelled or reviewed, in order."""
 
     sha256: str
     names: tuple[str, ...] = Field(alias="arquivos")
@@ -58,7 +63,7 @@ class Versioned[R: Record]:
         self.record, self.metadata = record, metadata
 
 
-def _read_record[R: Record](store: Store, key: str, model_class: type[R]) -> Versioned[R] | None:
+def read_versioned[R: Record](store: Store, key: str, model_class: type[R]) -> Versioned[R] | None:
     if not (found := store.read_object(key)):
         return None
     try:
@@ -72,12 +77,16 @@ class ClaimRepository:
         self._store, self._keys = store, keys
 
     def read_claim(self, name: str) -> Versioned[Claim] | None:
-        return _read_record(self._store, self._keys.build_claim_key(name), Claim)
+        return read_versioned(self._store, self._keys.build_claim_key(name), Claim)
 
     def write_claim(self, claim: Claim, previous: Versioned[Claim] | None) -> None:
         """Raise PreconditionFailedError unless the bucket still holds `previous`."""
         etag = previous.metadata.etag if previous else None
         self._store.put_object(self._keys.build_claim_key(claim.name), claim.encode_json(), replaced_etag=etag)
+
+    def record_backup_copy(self, name: str) -> None:
+        if (stored := self.read_claim(name)) and not stored.record.is_in_backup:
+            self.write_claim(stored.record.replace_fields(is_in_backup=True), stored)
 
 
 class ContentIndex:
@@ -85,7 +94,15 @@ class ContentIndex:
         self._store, self._keys = store, keys
 
     def read_entry(self, sha256: str) -> Versioned[ContentEntry] | None:
-        return _read_record(self._store, self._keys.build_content_key(sha256), ContentEntry)
+        return read_versioned(self._store, self._keys.build_content_key(sha256), ContentEntry)
+
+    def join_index(self, sha256: str, name: str) -> None:
+        """For a name that will not be sent now, so that its position among the others does not matter."""
+        # Each conflict means that another name has joined, and no more than a pool of threads race for one content.
+        for _ in range(_MAX_JOIN_CONFLICTS):
+            with contextlib.suppress(PreconditionFailedError):
+                return self.add_name(sha256, name, self.read_entry(sha256))
+        return self.add_name(sha256, name, self.read_entry(sha256))
 
     def add_name(self, sha256: str, name: str, previous: Versioned[ContentEntry] | None) -> None:
         """Raise PreconditionFailedError unless the bucket still holds `previous`."""

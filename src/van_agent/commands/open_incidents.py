@@ -1,23 +1,24 @@
-"""Lists the open incidents, for the modes that show or close them."""
+"""Lists the open incidents, for the modes that show them."""
 
+from typing import NamedTuple
+
+from van_agent.bucket.operator_records import IncidentRepository
 from van_agent.cycle.reporter import Reporter
-from van_agent.domain.incidents import IncidentKind
-from van_agent.ledger.incidents import IncidentRepository, OpenIncident
+from van_agent.domain.incidents import Incident
 from van_agent.messages.common import Subject
+
+
+class OpenIncident(NamedTuple):
+    incident: Incident
+    is_acknowledged: bool
 
 
 def list_open_incidents(incidents: IncidentRepository, reporter: Reporter) -> dict[str, list[OpenIncident]]:
     """By file name, oldest first. An unreadable record is reported, and hides no other."""
-    items = []
-    for path in incidents.list_paths():
-        with reporter.isolate_errors(Subject.INCIDENTS):
-            if item := incidents.read_open_incident(path):
-                items.append(item)
     by_name: dict[str, list[OpenIncident]] = {}
-    for item in sorted(items, key=lambda item: (item.incident.opened_at, item.incident.key)):
-        by_name.setdefault(item.incident.name, []).append(item)
+    for state in sorted(incidents.list_incidents(), key=lambda state: state.opened_at):
+        with reporter.isolate_errors(Subject.INCIDENTS):
+            if state.is_open:
+                incident = incidents.read_incident(state)
+                by_name.setdefault(incident.name, []).append(OpenIncident(incident, state.is_acknowledged))
     return by_name
-
-
-def get_hold_keys(open_incidents: dict[str, list[OpenIncident]], name: str) -> tuple[str, ...]:
-    return tuple(item.incident.key for item in open_incidents.get(name, ()) if item.incident.kind is IncidentKind.HOLD)

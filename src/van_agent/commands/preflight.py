@@ -28,6 +28,27 @@ from van_agent.system import clock, files, identity, platform
 _RECENT_RECORD_AGE = timedelta(days=30)
 
 
+def run_preflight(services: Services) -> None:
+    """Unlike the other modes, it goes on with whichever settings are valid."""
+    configuration, report = services.configuration, services.reporter
+    if not configuration.errors:
+        report.emit_message(Severity.OK, Subject.CONFIGURATION, text.SETTINGS_VALID)
+    with contextlib.ExitStack() as stack:
+        # The lock comes first, or a file that a cycle is sending would be taken for a foreign one in SAÍDA.
+        try:
+            if not configuration.errors:
+                stack.enter_context(services.acquire_lock())
+        except OSError as error:
+            report.emit_error(Subject.LOCK, error)
+        check_machine(configuration.directories, report)
+        if not report.exit_code:
+            check_connection(services)
+        else:
+            report.emit_message(Severity.INFO, Subject.CONNECTION, text.PROBE_SKIPPED)
+    check_monitor(configuration.monitor_url, configuration.ca_bundle, report)
+    report.emit_message(Severity.INFO, Subject.BUCKET, text.BUCKET_NOT_TESTED)
+
+
 def check_machine(directories: Mapping[str, Path], reporter: Reporter) -> None:
     """Check each directory whose setting is valid, so that one pass shows every problem."""
     if platform.is_elevated():
@@ -69,8 +90,8 @@ def check_monitor(url: str | None, ca_bundle: str | None, reporter: Reporter) ->
 def check_connection(services: Services) -> None:
     """Probe the bank and look for the log. Only if both work is a block lifted."""
     check_name_rules(services)
-    reporter, is_paused = services.reporter, services.ledger.pause.is_paused()
-    bank_connection = Connection(services.settings, services.ledger, services.spool, reporter)
+    reporter, is_paused = services.reporter, bool(services.ledger.waiting.read_pauses())
+    bank_connection = Connection(services.settings, services.ledger, services.spool, services.ledger.waiting, reporter)
     breaker = bank_connection.breaker
     breaker.recover_interrupted_run()
     breaker.forget_evidence()

@@ -17,6 +17,7 @@ from van_agent.messages import settings as text
 from van_agent.messages.common import describe_error
 
 _SECRET_VARIABLES = ("VAN_S3_SECRET_ACCESS_KEY", "VAN_AGENT_MONITOR_URL")
+_MACHINE_VARIABLES = ("VAN_AGENT_LEDGER_DIR", "VAN_AGENT_STCP_")
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Configuration:
     errors: list[ConfigurationError] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)
     is_file_unusable: bool = False
+    # No setting of the agent's machine is present, and the mode can do without them.
+    is_bucket_only: bool = False
     # The rest is known even when other settings are wrong, for the journal, the heartbeat and `ensaio`.
     directories: dict[str, Path] = field(default_factory=dict)
     monitor_url: str | None = None
@@ -36,7 +39,15 @@ class Configuration:
     environment_names: Sequence[str] = ()
 
 
-def load_configuration(path: Path | None, model_class: type[LedgerSettings], *, uses_bucket: bool) -> Configuration:
+def load_configuration(
+    path: Path | None,
+    model_class: type[LedgerSettings],
+    *,
+    uses_bucket: bool,
+    allows_bucket_only: bool = False,
+    survives_without_bucket: bool = False,
+) -> Configuration:
+    """With `survives_without_bucket`, a bad bucket setting is only a warning, provided that there is a ledger."""
     environment = {name.upper(): value.strip() for name, value in os.environ.items() if value.strip()}
     try:
         config_file = parse_config_file(path) if path else ConfigFile()
@@ -60,7 +71,9 @@ def load_configuration(path: Path | None, model_class: type[LedgerSettings], *, 
         environment_names=[name for name in known_names if values.get(name) != config_file.values.get(name)],
     )
     rejected_names = set(config_file.rejected_names)
-    if model_class is LedgerSettings and "VAN_AGENT_LEDGER_DIR" not in rejected_names:
+    has_machine = any(name.startswith(_MACHINE_VARIABLES) for name in (*values, *rejected_names))
+    configuration.is_bucket_only = allows_bucket_only and not has_machine
+    if has_machine and model_class is LedgerSettings and "VAN_AGENT_LEDGER_DIR" not in rejected_names:
         configuration.warnings += map(describe_error, configuration.errors)
         configuration.errors.clear()
 
@@ -78,8 +91,12 @@ def load_configuration(path: Path | None, model_class: type[LedgerSettings], *, 
                     rejected_names.add(settings_class.get_variable_name(cause.other_field))
             return None
 
-    configuration.settings = load_settings(model_class)
+    configuration.settings = None if configuration.is_bucket_only else load_settings(model_class)
+    error_count = len(configuration.errors)
     configuration.storage = load_settings(StorageSettings) if uses_bucket else None
+    if survives_without_bucket and configuration.settings:
+        configuration.warnings += map(describe_error, configuration.errors[error_count:])
+        del configuration.errors[error_count:]
     for field_name in model_class.model_fields:
         name = model_class.get_variable_name(field_name)
         if field_name.endswith("_dir") and name in values and name not in rejected_names:

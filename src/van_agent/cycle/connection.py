@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
+from van_agent.bucket.operator_records import IncidentRepository
 from van_agent.config.settings import AgentSettings
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain import breaker_rules as rules
@@ -12,9 +13,10 @@ from van_agent.domain.client_run import ClientRun, RunKind
 from van_agent.domain.errors import CorruptRecordError
 from van_agent.domain.events import Severity
 from van_agent.domain.evidence import SendEvidence, SpoolState
-from van_agent.domain.incidents import IncidentKind
+from van_agent.domain.incidents import IncidentKind, build_incident
 from van_agent.domain.log_line import LogLine
 from van_agent.ledger.ledger import Block, BreakerRepository, BreakerState, Ledger
+from van_agent.ledger.waiting import WaitingRecords
 from van_agent.messages import connection as text
 from van_agent.messages.common import Subject
 from van_agent.spool.spool import Spool
@@ -133,9 +135,17 @@ def _build_block(reason: BlockReason, description: str) -> Block:
 
 
 class Connection:
-    def __init__(self, settings: AgentSettings, ledger: Ledger, spool: Spool, reporter: Reporter) -> None:
+    def __init__(
+        self,
+        settings: AgentSettings,
+        ledger: Ledger,
+        spool: Spool,
+        incidents: IncidentRepository | WaitingRecords,
+        reporter: Reporter,
+    ) -> None:
+        """`ensaio` has no bucket, so its incidents wait in the ledger."""
         self.client, self.breaker = StcpClient(settings), CircuitBreaker(ledger.breaker, reporter)
-        self._log, self._incidents, self._reporter = spool.log, ledger.incidents, reporter
+        self._log, self._incidents, self._reporter = spool.log, incidents, reporter
         self._has_reported_profile = False
 
     def begin_run(self, *, carries_files: bool = False) -> LogOffsets:
@@ -184,4 +194,4 @@ class Connection:
         for name, line in unrequested.items():
             self._reporter.emit_message(Severity.ERROR, name, text.UNREQUESTED_SEND)
             with self._reporter.isolate_errors(name):
-                self._incidents.open_incident(IncidentKind.UNREQUESTED_SEND, name, line.stamp)
+                self._incidents.open_incident(build_incident(IncidentKind.UNREQUESTED_SEND, name, line.stamp))

@@ -10,7 +10,7 @@ from van_agent.cycle.tasks import BackgroundTasks
 from van_agent.domain.envelope import Envelope, ReceptionInfo, TransferStatus
 from van_agent.domain.errors import AgentError, PreconditionFailedError
 from van_agent.domain.events import Event, Severity
-from van_agent.domain.incidents import IncidentKind, get_outcome_incidents, is_contradicted_by_log
+from van_agent.domain.incidents import IncidentKind, build_incident, get_outcome_incidents, is_contradicted_by_log
 from van_agent.domain.keys import EnvelopeKind
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.ledger import Ledger
@@ -107,8 +107,14 @@ class Outbox:
         data = {"chave": entry.key, "corpo": entry.body}
         self._reporter.emit_message(Severity.ORPHAN, entry.name, message, data=data)
         # If this fails too, so did `_mark_done`, and the open intent becomes an incident in the next cycle.
-        with contextlib.suppress(OSError):
-            self._ledger.incidents.open_incident(IncidentKind.ORPHAN, entry.name, entry.key, message.text)
+        with contextlib.suppress(AgentError):
+            self._bucket.incidents.open_incident(
+                build_incident(IncidentKind.ORPHAN, entry.name, entry.key, message.text)
+            )
+
+    def _open_incident(self, kind: IncidentKind, name: str, occurrence: str = "", detail: str = "") -> None:
+        """An outcome's incident is in the bucket before its file moves or its entry is deleted."""
+        self._bucket.incidents.open_incident(build_incident(kind, name, occurrence, detail), must_upload=True)
 
     # After the publication of a remessa's envelope
 
@@ -116,10 +122,14 @@ class Outbox:
         """`published` is the envelope that stands at `key`, which may not be the entry's."""
         is_duplicate = entry.kind is EnvelopeKind.DUPLICATE
         is_overridden = published.status is not entry.envelope.status
+        if entry.is_in_backup:
+            self._bucket.claims.record_backup_copy(entry.name)
         # Incidents come before the move: until then, a lost entry is found again through its queued object.
         kinds = self._list_incident_kinds(entry, published, checks_failure=is_replay or is_overridden)
         for kind in kinds:
-            self._ledger.incidents.open_incident(kind, entry.name, key if is_duplicate else "", published.detail)
+            self._open_incident(kind, entry.name, key if is_duplicate else "", published.detail)
+        for hold_id in entry.hold_ids or ():
+            self._bucket.incidents.close_hold(entry.name, hold_id)
 
         status, new_key = TransferStatus.FAILED if is_duplicate else published.status, None
         if queued := self._find_queued_object(entry, status):
@@ -173,7 +183,7 @@ class Outbox:
         """For a sent remessa whose queued object is gone or different. Return whether it opened an incident."""
         if not sha256 or self._bucket.remessas.is_processed(name, etag=etag, sha256=sha256):
             return False
-        self._ledger.incidents.open_incident(IncidentKind.SENT_OBJECT_CHANGED, name)
+        self._open_incident(IncidentKind.SENT_OBJECT_CHANGED, name)
         if path := self._spool.scan_backup(name).find_verified_copy(name, sha256):
             with contextlib.suppress(PreconditionFailedError):
                 self._bucket.remessas.upload_processed(name, path)
@@ -199,7 +209,7 @@ class Outbox:
     def open_quarantine_incident(self, entry: OutboxEntry, status_key: str) -> None:
         """Only for a retorno that the backend will quarantine."""
         if entry.get_reception_info().causes_quarantine and entry.incidents is not None:
-            self._ledger.incidents.open_incident(IncidentKind.QUARANTINED_RETORNO, entry.name, status_key)
+            self._open_incident(IncidentKind.QUARANTINED_RETORNO, entry.name, status_key)
 
 
 def build_reception_event(name: str, info: ReceptionInfo, status_key: str | None) -> Event:

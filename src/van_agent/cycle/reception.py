@@ -8,6 +8,8 @@ from van_agent.cycle.connection import Connection
 from van_agent.cycle.inbound.collection import CollectionResult, InboundCollector
 from van_agent.cycle.inbound.upload import RetornoUploader
 from van_agent.cycle.notices import StopNotices
+from van_agent.cycle.outbound.holds import upload_waiting_records
+from van_agent.cycle.outbound.loader import Machine
 from van_agent.cycle.outbound.sender import withdraw_known_files
 from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
@@ -35,20 +37,23 @@ class ReceptionCycle:
         if not spool.inbound:
             raise ValueError("reception needs a spool with an inbound directory")
         self._ledger, self._bucket, self._spool, self._inbound = ledger, bucket, spool, spool.inbound
+        self._machine = Machine(settings, ledger, spool)
         self._deadline, self._reporter = Deadline(settings.cycle_timeout_seconds), reporter
         self._outbox, self._tasks = (
             Outbox(ledger, bucket, spool, reporter),
             BackgroundTasks(executors.background, reporter),
         )
-        self._connection = Connection(settings, ledger, spool, reporter)
+        self._connection = Connection(settings, ledger, spool, bucket.incidents, reporter)
         self._breaker = self._connection.breaker
-        self._collector = InboundCollector(ledger, spool.inbound, spool.log, reporter)
+        self._collector = InboundCollector(ledger, bucket, spool.inbound, spool.log, reporter)
         self._uploader = RetornoUploader(ledger, bucket, spool.inbound, self._outbox, executors.foreground, reporter)
-        self._notices = StopNotices(settings, ledger, bucket, executors.foreground, reporter)
+        self._notices = StopNotices(bucket, self._machine, executors.foreground, reporter)
 
     def run_cycle(self) -> None:
-        # 0. Withdraw known files from SAÍDA, and replay the outbox.
+        # 0. Withdraw known files from SAÍDA, upload the records that wait in the ledger, and replay the outbox.
         withdraw_known_files(self._ledger, self._spool, self._reporter)
+        with self._reporter.isolate_errors(Subject.LEDGER):
+            upload_waiting_records(self._bucket, self._ledger.waiting, self._machine, self._reporter, archives=True)
         open_entries = self._outbox.replay_entries(self._tasks)
 
         # Whatever fails in steps 1 to 3, what has been collected is still uploaded.

@@ -15,6 +15,11 @@ class Reporter(abc.ABC):
     retry_hint = ""
     unexpected_error_count = 0
 
+    @property
+    @abc.abstractmethod
+    def exit_code(self) -> int:
+        """For the events so far."""
+
     @abc.abstractmethod
     def emit_event(self, event: Event) -> None:
         """Never raises, and may be called from any thread."""

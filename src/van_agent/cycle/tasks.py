@@ -64,6 +64,9 @@ class BackgroundTasks:
 
     def finish_tasks(self) -> None:
         self.release_sections()
+        self.wait_for_tasks()
+
+    def wait_for_tasks(self) -> None:
         self.start_tasks()
         while self._futures:
             self._futures.popleft().result()

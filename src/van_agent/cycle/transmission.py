@@ -1,15 +1,17 @@
 """The transmission cycle, as its numbered steps. It errs toward sending less."""
 
+import contextlib
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 
 from van_agent.bucket.bucket import Bucket
 from van_agent.config.settings import AgentSettings
 from van_agent.cycle.connection import Connection
 from van_agent.cycle.notices import StopNotices
-from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecision, Candidate
-from van_agent.cycle.outbound.holds import HoldTracker
-from van_agent.cycle.outbound.loader import CandidateLoader
+from van_agent.cycle.outbound.admission import Candidate
+from van_agent.cycle.outbound.holds import upload_waiting_records
+from van_agent.cycle.outbound.loader import CandidateLoader, Machine
 from van_agent.cycle.outbound.outcomes import OutcomePublisher
 from van_agent.cycle.outbound.queue import OutboundQueue
 from van_agent.cycle.outbound.sender import Sender, withdraw_known_files
@@ -17,8 +19,8 @@ from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks, Executors
 from van_agent.domain.client_run import RunKind
+from van_agent.domain.events import Severity
 from van_agent.domain.keys import EnvelopeKind
-from van_agent.domain.refusals import Hold
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.ledger import Ledger
 from van_agent.messages import transmission as text
@@ -47,34 +49,43 @@ class TransmissionCycle:
         self._ledger, self._bucket, self._spool, self._reporter = ledger, bucket, spool, reporter
         self._max_batch_size, self._deadline = settings.batch_size, Deadline(settings.cycle_timeout_seconds)
         self._executors, self._tasks = executors, BackgroundTasks(executors.background, reporter)
-        self._connection = Connection(settings, ledger, spool, reporter)
-        self._breaker = self._connection.breaker
-        self._loader = CandidateLoader(settings, ledger, bucket)
-        self._holds = HoldTracker(ledger.incidents, reporter)
+        self._machine = Machine(settings, ledger, spool)
+        self._connection = Connection(settings, ledger, spool, bucket.incidents, reporter)
+        self._breaker, self._loader = self._connection.breaker, CandidateLoader(bucket, self._machine)
         self._outcomes = OutcomePublisher(ledger, bucket, spool, self._loader, self._tasks, reporter)
         self._sender = Sender(ledger, bucket, spool, executors.foreground, self._tasks, reporter)
+        self._notices = StopNotices(bucket, self._machine, executors.foreground, reporter)
+        # The IDs of the open pauses, as of the last check.
+        self._pause_check: Future[list[str]] = Future()
         # The count of unexpected errors at the cycle's first deposit.
         self._errors_before_deposit: int | None = None
-        self._notices = StopNotices(settings, ledger, bucket, executors.foreground, reporter)
 
     def run_cycle(self) -> None:
+        ledger, bucket, reporter = self._ledger, self._bucket, self._reporter
+        marker_creation = self._executors.foreground.submit(bucket.format_marker.ensure_marker)
+        self._start_pause_check()
         try:
-            # 0. Withdraw known files from SAÍDA, replay the outbox, and decide interrupted sends.
-            withdraw_known_files(self._ledger, self._spool, self._reporter)
-            entries = Outbox(self._ledger, self._bucket, self._spool, self._reporter).replay_entries(self._tasks)
+            # 0. Withdraw known files from SAÍDA, upload waiting records, replay the outbox, decide interrupted sends.
+            withdraw_known_files(ledger, self._spool, reporter)
+            is_index_complete = upload_waiting_records(bucket, ledger.waiting, self._machine, reporter, archives=True)
+            entries = Outbox(ledger, bucket, self._spool, reporter).replay_entries(self._tasks)
             skipped_names = {entry.name for entry in entries if entry.kind is not EnvelopeKind.RECEPTION}
-            listing = self._bucket.remessas.list_queue()
+            listing = bucket.remessas.list_queue()
             skipped_names |= self._outcomes.decide_interrupted_sends(listing, skipped_names, self._breaker)
             self._breaker.count_interrupted_run()
+            with reporter.isolate_errors(Subject.BUCKET):
+                marker_creation.result()
 
-            queue = self._open_queue({name: item for name, item in listing.items() if name not in skipped_names})
-            try:
-                self._send_queue(queue)
-            finally:
-                self._tasks.finish_tasks()
-                queue.close_queue()
-            self._holds.close_ended_holds(listing)
+            # 1 to 7.
+            listing = {name: item for name, item in listing.items() if name not in skipped_names}
+            if not self._should_stop() and listing and is_index_complete:
+                with self._open_queue(listing) as queue:
+                    self._send_queue(queue)
+            else:
+                self._spool.outbound.clear_staging()
         finally:
+            if self._errors_before_deposit is not None:
+                self._start_pause_check()
             self._tasks.finish_tasks()
             self._report_stop()
 
@@ -107,8 +118,11 @@ class TransmissionCycle:
         return False
 
     def _send_batch(self, queue: OutboundQueue, batch: Sequence[Candidate]) -> BatchResult:
-        # 2. Check each object and staged file. Write its intent, create its claim, and rename it into SAÍDA.
+        # 2. Check for a pause, and each object and staged file. Write its intent, claim it, and rename it into SAÍDA.
+        self._start_pause_check()
         batch, stale = self._sender.revalidate_batch(batch)
+        if self._should_stop():
+            return BatchResult.NOT_RUN
         log_offsets = self._connection.begin_run(carries_files=True)
         tokens, lost = self._sender.claim_batch(batch)
         queue.requeue_batch([*lost, *stale])
@@ -136,25 +150,29 @@ class TransmissionCycle:
             return BatchResult.RUN_FAILED
         return BatchResult.SOME_SENT if any(send.is_sent for send in sends) else BatchResult.NONE_SENT
 
-    def _open_queue(self, listing: Mapping[str, ObjectMetadata]) -> OutboundQueue:
-        bucket, spool, executor = self._bucket, self._spool, self._executors.prefetch
-        return OutboundQueue(
-            listing, bucket, spool, self._loader, self._apply_decision, executor, self._tasks, self._reporter
+    @contextlib.contextmanager
+    def _open_queue(self, listing: Mapping[str, ObjectMetadata]) -> Iterator[OutboundQueue]:
+        bucket, executor, apply_decision = self._bucket, self._executors.prefetch, self._outcomes.apply_decision
+        queue = OutboundQueue(
+            listing, bucket, self._spool, self._loader, apply_decision, executor, self._tasks, self._reporter
         )
+        try:
+            if held_names := queue.skip_held_names(bucket.incidents.list_held_hashes()):
+                self._reporter.emit_message(Severity.ATTENTION, Subject.QUEUE, text.describe_standing_holds(held_names))
+            yield queue
+        finally:
+            self._tasks.finish_tasks()
+            queue.close_queue()
 
-    def _apply_decision(self, candidate: Candidate, decision: AdmissionDecision) -> None:
-        if isinstance(decision.reason, Hold):
-            self._holds.report_hold(candidate, decision.reason)
-            return
-        self._holds.record_no_hold(candidate.name)
-        if decision.action is not AdmissionAction.SEND:
-            self._outcomes.apply_decision(candidate, decision)
+    def _start_pause_check(self) -> None:
+        self._pause_check = self._executors.foreground.submit(self._bucket.pauses.list_open_ids)
 
     def _should_stop(self) -> bool:
+        """Raises if the pause check failed."""
         # After a deposit, a bug may be keeping outcomes from being recorded, and each further send would add one.
         if self._errors_before_deposit not in (None, self._reporter.unexpected_error_count):
             return True
-        return self._breaker.blocks_transmission or self._ledger.pause.is_paused() or self._deadline.has_expired()
+        return bool(self._pause_check.result()) or self._breaker.blocks_transmission or self._deadline.has_expired()
 
     def _report_waiting(self) -> None:
         if not self._breaker.blocks_transmission:  # A block lists the queue itself.
@@ -164,7 +182,7 @@ class TransmissionCycle:
     def _report_stop(self) -> None:
         if block := self._breaker.state.block:
             self._notices.report_block(block)
-        if self._ledger.pause.is_paused():
-            self._notices.report_pause()
+        if not self._pause_check.exception() and (pause_ids := self._pause_check.result()):
+            self._notices.report_pause(pause_ids[0])
         elif self._deadline.has_expired() and not block:
             self._notices.report_waiting(text.DEADLINE_EXPIRED)

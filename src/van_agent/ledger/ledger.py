@@ -8,13 +8,12 @@ from pydantic import AwareDatetime, Field
 from van_agent.domain.breaker_rules import BlockKind
 from van_agent.domain.provenance import LogCheckpoint
 from van_agent.domain.record import Record
-from van_agent.ledger.decisions import DecisionRepository, PauseRepository
-from van_agent.ledger.incidents import IncidentRepository
 from van_agent.ledger.journal import JournalRepository
 from van_agent.ledger.outbox import OutboxRepository
 from van_agent.ledger.remessas import RemessaRepository
 from van_agent.ledger.repository import read_record, write_record
 from van_agent.ledger.retornos import RetornoRepository
+from van_agent.ledger.waiting import WaitingRecords
 from van_agent.system import files, lock
 
 
@@ -88,8 +87,6 @@ class Ledger:
         self.outbox = OutboxRepository(directory)
         self.breaker = BreakerRepository(directory)
         self.checkpoint = CheckpointRepository(directory)
-        self.pause = PauseRepository(directory)
-        self.decisions = DecisionRepository(directory)
-        self.incidents = IncidentRepository(directory, self.decisions)
+        self.waiting = WaitingRecords(directory)
         self.journal = JournalRepository(directory)
         self.lock = CycleLock(directory)

@@ -29,6 +29,10 @@ class OutboxEntry(Record):
     arrival: str | None = Field(default=None, alias="chegada")
     # Incidents to open besides those that the envelope implies. None for an outcome older than incidents.
     incidents: tuple[IncidentKind, ...] | None = Field(default=None, alias="ocorrencias")
+    # The name's open holds, which its outcome closes.
+    hold_ids: tuple[str, ...] | None = Field(default=None, alias="suspensoes")
+    # For a `revisao`: BACKUP has a copy with `sha256`, which the claim must record.
+    is_in_backup: bool | None = Field(default=None, alias="noBackup")
 
     @property
     def kind(self) -> EnvelopeKind:

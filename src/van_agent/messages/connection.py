@@ -61,7 +61,7 @@ UNREQUESTED_SEND = Message(
     "ALERTA: o log mostra o cliente enviando este arquivo, que o agente NÃO pediu",
     "Avise a tesouraria já e confirme com o banco. Veja se alguém rodou o cliente à mão.",
 )
-_RESUME_HINT = "Para voltar a enviar, rode --modo=retomar."
+_RESUME_HINT = "Para voltar a enviar, rode van-agent retomar."
 PAUSE_UNREADABLE = Message("a transmissão está em pausa, e o registro da pausa está ilegível", _RESUME_HINT)
 
 _BLOCK_REMEDIES = {
@@ -119,8 +119,8 @@ def describe_block(kind: BlockKind, reason: str, since: datetime) -> Message:
     scope = "a transmissão está parada" if kind is BlockKind.INSTALLATION else "transmissão e recepção estão paradas"
     return Message(
         f"{scope} desde {format_local_time(since)}: {reason}",
-        f"{_BLOCK_REMEDIES[kind]} Use --modo=cancelar no que a tesouraria já pagou de outra forma. "
-        "Depois rode --modo=ensaio: se ele passar, o bloqueio é desfeito e a fila volta a ser paga.",
+        f"{_BLOCK_REMEDIES[kind]} Use van-agent cancelar no que a tesouraria já pagou de outra forma. "
+        "Depois rode van-agent ensaio: se ele passar, o bloqueio é desfeito e a fila volta a ser paga.",
     )
 
 
@@ -131,6 +131,10 @@ def describe_pause(since: datetime, user: str, reason: str) -> Message:
 def describe_queued(name: str, age: timedelta, *, was_attempted: bool) -> str:
     warning = "; JÁ FOI TENTADA, e pode ter sido paga" if was_attempted else ""
     return f"{name} (há {format_duration(age)}{warning})"
+
+
+def describe_held(name: str) -> str:
+    return f"{name} (suspensa)"
 
 
 def describe_unverified(name: str) -> str:

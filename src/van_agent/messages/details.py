@@ -130,7 +130,7 @@ def describe_refusal(reason: RefusalReason, name: str, size: int, pattern: str, 
 
 def describe_cancellation(reason: str) -> Outcome:
     detail = (
-        f"{CANCELLATION_TAG} A remessa foi cancelada por um operador. Nada foi enviado ao banco. "
+        f"{CANCELLATION_TAG} A remessa foi cancelada por um operador. O agente não enviou nada ao banco. "
         "Para pagar estas contas, gere outra remessa, com outro nome."
     )
     return Outcome(TransferStatus.FAILED, detail, f"Motivo: {reason}")

@@ -80,6 +80,7 @@ def describe_heartbeat(
 
 PAUSE_ALERT = "A transmissão está em pausa."
 BLOCK_ALERT = "A conexão com o banco está bloqueada."
+UNREACHABLE_BUCKET_ALERT = "O bucket não pôde ser consultado."
 LOW_DISK_ALERT = "Há pouco espaço livre em disco."
 UNREADABLE_LEDGER_ALERT = "O registro do agente não pôde ser lido."
 

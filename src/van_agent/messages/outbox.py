@@ -44,5 +44,5 @@ def describe_finished_remessa(
     if own_status is not published.status:
         sentences.append(f"Este desfecho já estava publicado e prevalece sobre o apurado agora ({own_status}).")
     return Message(
-        f"{result}: {' '.join(sentences)}", "Para encerrar a ocorrência, veja --modo=situacao." if kinds else ""
+        f"{result}: {' '.join(sentences)}", "Para encerrar a ocorrência, veja van-agent situacao." if kinds else ""
     )

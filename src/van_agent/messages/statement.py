@@ -1,7 +1,7 @@
 """The rows, totals and errors of `extrato`. The HTML page has its own text, in its template."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 from van_agent.domain.envelope import Envelope, TransferStatus
@@ -56,8 +56,8 @@ def describe_envelope(envelope: Envelope, *, is_duplicate: bool) -> list[str]:
     return notes if info.is_correlated else [*notes, "O log não permitiu confirmar a origem."]
 
 
-def describe_hold(hold: Hold, age: timedelta) -> str:
-    reasons = transmission.describe_hold_reasons(hold, age)
+def describe_hold(hold: Hold) -> str:
+    reasons = transmission.describe_hold_reasons(hold)
     return f"Não saiu: {reasons}. Espera --modo=liberar ou --modo=cancelar."
 
 

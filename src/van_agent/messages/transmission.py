@@ -1,5 +1,6 @@
 """The console's account of admission and sending."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from van_agent.domain.events import Message
@@ -8,17 +9,19 @@ from van_agent.domain.refusals import Hold
 from van_agent.messages.common import MOVE_MANUALLY, format_duration, format_list, format_local_time
 
 HELD_RESULT = "suspensa"
+_HOLD_HINT = "Pergunte à tesouraria se as contas já foram pagas, e use van-agent cancelar ou van-agent liberar."
 
 # Consequences, which precede the cause of an error.
 STAYS_QUEUED = "continua na fila"
 UNDECIDED = "nada foi enviado agora, e o desfecho fica para depois"
+STAYS_IN_LEDGER = "um registro continua só nesta máquina, sem chegar ao bucket"
 NOT_DEPOSITED = "não foi enviado"
 WITHDRAWAL_FAILED = "não foi possível retirá-lo da SAÍDA, de onde o cliente ainda pode enviá-lo"
 BACKUP_UNREADABLE = "pode ter saído, não pague de novo; o desfecho espera até que o BACKUP possa ser lido"
 
 CLAIM_LOST = Message("outra máquina ou um operador o reservou agora; nada foi enviado por aqui")
 LEFT_QUEUE = Message("foi tirado da fila por outra pessoa ou sistema; nada foi enviado por aqui")
-CHANGED_DURING_CYCLE = Message("mudou durante o ciclo, e fica para o próximo")
+CHANGED_DURING_CYCLE = Message("mudou durante o ciclo, ou depende de outra de mesmo conteúdo, e fica para o próximo")
 STALE_FILE_WITHDRAWN = Message("estava na SAÍDA e foi guardado em {directory}")
 FOREIGN_FILE_IN_OUTBOUND = Message("está na SAÍDA, e não foi o agente que o pôs lá", MOVE_MANUALLY)
 DEADLINE_EXPIRED = Message("o ciclo esgotou o seu tempo, e o próximo continua")
@@ -46,17 +49,21 @@ def describe_foreign_claim(machine: str, claimed_at: datetime, timeout: timedelt
     )
 
 
-def describe_hold_reasons(hold: Hold, age: timedelta | None = None) -> str:
+def describe_hold_reasons(hold: Hold) -> str:
     reasons = []
     if hold.is_too_old:
-        reasons.append(f"está na fila há {format_duration(age)}" if age else "passou do prazo na fila")
+        reasons.append("passou do prazo na fila")
     if hold.same_content_names:
         reasons.append(f"tem o mesmo conteúdo de {format_list(hold.same_content_names, limit=5)}")
     return " e ".join(reasons)
 
 
-def describe_hold(hold: Hold, age: timedelta) -> Message:
+def describe_hold(hold: Hold) -> Message:
     return Message(
-        f"{HELD_RESULT}: {describe_hold_reasons(hold, age)}",
-        "Pergunte à tesouraria se as contas já foram pagas, e use --modo=liberar ou --modo=cancelar.",
+        f"{HELD_RESULT}: {describe_hold_reasons(hold)}",
+        _HOLD_HINT,
     )
+
+
+def describe_standing_holds(held_names: Sequence[str]) -> Message:
+    return Message(f"{len(held_names)} remessa(s) ainda suspensa(s): {format_list(held_names, limit=3)}", _HOLD_HINT)

@@ -1,7 +1,7 @@
 """The client's directories and log, and where some names appear in them: SAÍDA, BACKUP and `retidos`."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from van_agent.config.settings import AgentSettings
@@ -13,6 +13,9 @@ from van_agent.spool.inbound import InboundSpool
 from van_agent.spool.outbound import OutboundSpool
 from van_agent.stcp.log import TransferLog
 from van_agent.system import files
+
+# How long before an object was queued a manual send of its bytes still holds it.
+_CONTENT_MEMORY = timedelta(days=30)
 
 
 class SpoolSnapshot:
@@ -39,6 +42,12 @@ class SpoolSnapshot:
         withdrawn_names = files.list_file_names(self._spool.withdrawn_directory, missing_ok=True)
         self._withdrawn = _group_entries(withdrawn_names, names.get_original_names)
         self._is_current = True
+
+    def find_same_content_names(self, queued: ObjectMetadata) -> list[str]:
+        """The names under which BACKUP has these bytes. Call after `get_traces`, on a snapshot of the queue."""
+        if not queued.sha256:
+            return []
+        return self.backup.find_names_with_content(queued.size, queued.sha256, queued.modified - _CONTENT_MEMORY)
 
     def get_traces(self, name: str, sha256: str | None = None) -> SpoolTraces:
         """With `sha256`, the copies in BACKUP are hashed, and one with these bytes counts under any stamp."""
@@ -72,7 +81,8 @@ class Spool:
 
     def take_queue_snapshot(self, listing: Mapping[str, ObjectMetadata]) -> SpoolSnapshot:
         """For admission, which also looks in BACKUP for each object's content."""
-        return self.take_snapshot(listing, min((item.modified for item in listing.values()), default=None))
+        oldest = min((item.modified for item in listing.values()), default=None)
+        return self.take_snapshot(listing, oldest - _CONTENT_MEMORY if oldest else None)
 
     def scan_backup(self, name: str) -> BackupIndex:
         backup = BackupIndex(self.backup_directory, [name])

@@ -32,8 +32,9 @@ class MachineHealth:
         self.task_timeout = timedelta(seconds=settings.task_timeout_seconds)
         self.directories, self.ledger, self.reporter = services.configuration.directories, ledger, reporter
         self.outbound, self.inbound, self.log = spool.outbound, spool.inbound, spool.log
+        self.pauses = services.bucket.pauses
         self.breaker = CircuitBreaker(ledger.breaker, reporter)
-        self.notices = StopNotices(settings, ledger, services.bucket, services.executors.foreground, reporter)
+        self.notices = StopNotices(services.bucket, services.machine, services.executors.foreground, reporter)
 
     def list_checks(self) -> list[Check]:
         return [
@@ -93,8 +94,8 @@ class MachineHealth:
         report_check(self.reporter, Subject.CONNECTION, message, is_healthy=not failure)
 
     def _check_pause(self) -> None:
-        if self.ledger.pause.is_paused():
-            self.notices.report_pause()
+        if pause_ids := self.pauses.list_open_ids():
+            self.notices.report_pause(pause_ids[0])
 
     def _check_unfinished_work(self) -> None:
         outbox, remessas, entry_names, intent_names = self.ledger.outbox, self.ledger.remessas, set(), set()

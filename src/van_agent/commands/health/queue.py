@@ -3,15 +3,15 @@
 from datetime import timedelta
 
 from van_agent.commands.health.results import Check, report_check
-from van_agent.commands.open_incidents import get_hold_keys, list_open_incidents
-from van_agent.commands.queue_preview import Admitted, QueuePreview
+from van_agent.commands.open_incidents import OpenIncident, list_open_incidents
+from van_agent.commands.queue_preview import QueuePreview
 from van_agent.cycle.outbound.admission import AdmissionAction
+from van_agent.cycle.outbound.loader import Admitted
 from van_agent.domain.events import Message, Severity
 from van_agent.domain.incidents import IncidentKind
 from van_agent.domain.names import NameDefect
 from van_agent.domain.refusals import Hold, RefusalReason
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.incidents import OpenIncident
 from van_agent.messages import connection, details, incidents, transmission
 from van_agent.messages import health as text
 from van_agent.messages.common import Subject, format_duration
@@ -26,7 +26,7 @@ class QueueHealth:
     def __init__(self, services: Services) -> None:
         self.config_path, self.reporter = services.request.config_path, services.reporter
         self.keys, self.store, self.objects = services.bucket.keys, services.bucket.store, services.bucket.remessas
-        self.incidents, self.executor = services.ledger.incidents, services.executors.foreground
+        self.incidents, self.executor = services.bucket.incidents, services.executors.foreground
         self.preview = QueuePreview(services)
         self.policy = self.preview.policy
         # None until the queue has been listed.
@@ -52,7 +52,7 @@ class QueueHealth:
                 self.reporter.emit_error(name, result, text.ADMISSION_FAILED)
                 continue
             self._report_admission(result)
-            if result.decision.action is AdmissionAction.HOLD:
+            if isinstance(result.decision.reason, Hold):
                 held_count += 1
             elif not oldest:
                 oldest_age = now - self._listing[name].modified
@@ -66,8 +66,8 @@ class QueueHealth:
         message: Message
         commands = []
         match admitted.decision:
-            case (_, Hold() as hold, _) if queued and not get_hold_keys(self._open_incidents, name):
-                message = transmission.describe_hold(hold, clock.get_now() - queued.modified)
+            case (AdmissionAction.HOLD, Hold() as hold, _):
+                message = transmission.describe_hold(hold)
                 commands = incidents.list_closing_commands(IncidentKind.HOLD, name, self.config_path)
             case (_, RefusalReason() as refusal, _) if queued:
                 reason = details.describe_refusal_reason(refusal, name, queued.size, self.policy.max_name_length)
@@ -99,14 +99,11 @@ class QueueHealth:
     def _check_incidents(self) -> None:
         now, count = clock.get_now(), 0
         for name, items in self._open_incidents.items():
-            has_left_queue = self._listing is not None and name not in self._listing
             for incident, is_acknowledged in items:
-                if incident.kind is IncidentKind.HOLD and has_left_queue:
-                    continue
                 count += 1
-                kind, age = incident.kind, now - incident.opened_at
+                kind, age = incident.kind, now - incident.timestamp
                 message = incidents.describe_open_incident(kind, age, incident.detail, is_acknowledged=is_acknowledged)
-                data = {"ocorrencia": kind, "abertaEm": clock.format_iso(incident.opened_at), "ciente": is_acknowledged}
+                data = {"ocorrencia": kind, "abertaEm": clock.format_iso(incident.timestamp), "ciente": is_acknowledged}
                 commands = incidents.list_closing_commands(kind, name, self.config_path)
                 self.reporter.emit_message(Severity.ATTENTION, name, message, data=data, items=commands)
         if not count:

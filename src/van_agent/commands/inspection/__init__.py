@@ -9,6 +9,6 @@ from van_agent.services import Services
 
 def inspect_file(services: Services) -> None:
     ledger, bucket, spool = services.ledger, services.bucket, services.spool
-    local = LocalSources(bucket.keys, ledger, spool.outbound, spool.inbound, spool.log, spool.take_snapshot)
+    local = LocalSources(bucket.keys, ledger, bucket, spool.outbound, spool.inbound, spool.log, spool.take_snapshot)
     remote = BucketSources(bucket.keys, bucket.store, bucket.envelopes, bucket.claims, ledger.remessas)
     Inspector(local, remote, CopyHasher(bucket.store), services.reporter).inspect_file(services.request.names[0])

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 
 from van_agent.commands.inspection.bucket_sources import BucketSources
 from van_agent.commands.inspection.local_sources import LocalSources
-from van_agent.commands.inspection.name_lookup import find_similar_names, list_possible_names
 from van_agent.commands.inspection.timeline import TimelineEntry
+from van_agent.commands.name_lookup import find_similar_names, list_possible_names
 from van_agent.commands.verification import CopyHasher
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.diagnosis import EvidenceType, diagnose_file

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from van_agent.bucket.bucket import Bucket
 from van_agent.commands.inspection.timeline import (
     STATUS_EVIDENCE,
     TimelineEntry,
@@ -32,6 +33,7 @@ from van_agent.system import clock, files
 class LocalSources:
     keys: KeyLayout
     ledger: Ledger
+    bucket: Bucket
     outbound: OutboundSpool
     inbound: InboundSpool | None
     log: TransferLog
@@ -64,15 +66,14 @@ class LocalSources:
                 )
 
     def read_decisions(self, name: str) -> Iterator[TimelineEntry]:
-        for item in self.ledger.decisions.list_decisions(name):
+        for item in self.bucket.decisions.list_decisions(name):
             kind = f"{item.kind} {item.resolution or ''}".strip()
             description = text.DECISION.format(kind=kind, user=item.user, machine=item.machine, reason=item.reason)
             yield TimelineEntry(item.timestamp, Source.DECISION, description, resolution=item.resolution)
 
     def read_incidents(self, name: str) -> Iterator[TimelineEntry]:
-        incidents = self.ledger.incidents
-        for incident, _ in filter(None, map(incidents.read_open_incident, incidents.list_paths())):
-            if incident.name == name:
+        for incident in self.bucket.incidents.list_incidents(name):
+            if incident.is_open:
                 evidence = EvidenceType.HELD if incident.kind is IncidentKind.HOLD else None
                 yield TimelineEntry(
                     incident.opened_at, Source.INCIDENT, text.OPEN_INCIDENT.format(kind=incident.kind), evidence

@@ -3,14 +3,14 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 
+from van_agent.bucket.bucket import Bucket
 from van_agent.commands.statement.envelope_rows import EnvelopeRows
 from van_agent.commands.statement.gaps import ReadErrorCollector
 from van_agent.commands.statement.local_rows import LocalRows
 from van_agent.commands.statement.proof import ProofChecker
 from van_agent.commands.statement.queue_rows import QueueRows
-from van_agent.domain.incidents import IncidentKind, Resolution
+from van_agent.domain.incidents import Incident, IncidentKind, Resolution
 from van_agent.domain.statement import Direction, FileState, Period, Statement, StatementRow
-from van_agent.ledger.incidents import Incident
 from van_agent.ledger.ledger import Ledger
 from van_agent.messages import statement as text
 from van_agent.messages.common import Subject
@@ -22,6 +22,7 @@ _WAITING_STATES = (FileState.QUEUED, FileState.HELD)
 @dataclasses.dataclass(frozen=True)
 class StatementBuilder:
     ledger: Ledger
+    bucket: Bucket
     queue: QueueRows
     envelopes: EnvelopeRows
     local: LocalRows
@@ -77,20 +78,20 @@ class StatementBuilder:
 
     def _is_sending_stopped(self) -> bool:
         with self.tracker.isolate_errors(Subject.LEDGER):
-            return self.ledger.pause.is_paused() or self.ledger.breaker.read_state().block is not None
+            return bool(self.bucket.pauses.list_open_ids()) or self.ledger.breaker.read_state().block is not None
         return True
 
     def _read_open_incidents(self) -> list[Incident]:
         incidents = []
         with self.tracker.isolate_errors(Subject.INCIDENTS):
-            for path in self.ledger.incidents.list_paths():
+            for state in self.bucket.incidents.list_incidents():
                 with self.tracker.isolate_errors(Subject.INCIDENTS):
-                    if item := self.ledger.incidents.read_open_incident(path):
-                        incidents.append(item.incident)
-        return sorted(incidents, key=lambda incident: (incident.opened_at, incident.key))
+                    if state.is_open:
+                        incidents.append(self.bucket.incidents.read_incident(state))
+        return sorted(incidents, key=lambda incident: incident.timestamp)
 
     def _add_decisions(self, row: StatementRow) -> None:
-        decisions = self.ledger.decisions.list_decisions(row.name)
+        decisions = self.bucket.decisions.list_decisions(row.name)
         for item in decisions:
             label = f"{item.kind} {item.resolution or ''}".strip()
             row.decisions += (text.describe_decision(label, item.timestamp, item.user, item.machine, item.reason),)
@@ -107,7 +108,7 @@ def _attach_incidents(rows: Sequence[StatementRow], incidents: Iterable[Incident
     other_incidents = []
     for incident in incidents:
         row = rows_by_key.get(incident.occurrence) if incident.occurrence else first_outcomes.get(incident.name)
-        description = text.describe_incident(incident.kind, incident.opened_at, has_row=row is not None)
+        description = text.describe_incident(incident.kind, incident.timestamp, has_row=row is not None)
         if row:
             row.add_note(description, requires_operator=True)
         else:

@@ -58,6 +58,7 @@ def _create_builder(services: Services) -> StatementBuilder:
     listing = EnvelopeListing(keys, bucket.store, ledger.remessas)
     return StatementBuilder(
         ledger,
+        bucket,
         QueueRows(preview.policy, keys, bucket.remessas, preview, tracker, reporter),
         EnvelopeRows(keys, listing, bucket.envelopes, ledger.outbox, tracker, executor, reporter),
         LocalRows(keys, ledger, spool.inbound, tracker),

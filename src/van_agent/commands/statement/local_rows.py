@@ -8,10 +8,10 @@ from pathlib import Path
 from van_agent.commands.statement.envelope_listing import get_search_bounds
 from van_agent.commands.statement.envelope_rows import build_outcome_row
 from van_agent.commands.statement.gaps import ReadErrorCollector
+from van_agent.domain.incidents import Incident
 from van_agent.domain.keys import KeyLayout
 from van_agent.domain.record import Record
 from van_agent.domain.statement import Direction, FileState, Period, StatementRow
-from van_agent.ledger.incidents import Incident
 from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.remessas import RemessaRecord
 from van_agent.ledger.repository import HashedRepository
@@ -60,7 +60,7 @@ class LocalRows:
                 yield row
 
     def build_hold_row(self, hold: Incident) -> StatementRow:
-        row = StatementRow(hold.name, hold.opened_at, Direction.REMESSA, FileState.HELD)
+        row = StatementRow(hold.name, hold.timestamp, Direction.REMESSA, FileState.HELD)
         row.status_key = self.keys.build_outcome_key(hold.name)
         row.add_note(text.LAST_KNOWN_HOLD.format(detail=hold.detail), requires_operator=True)
         return row

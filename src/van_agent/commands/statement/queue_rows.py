@@ -4,10 +4,11 @@ import dataclasses
 from collections.abc import Iterator
 
 from van_agent.bucket.remessas import RemessaObjects
-from van_agent.commands.queue_preview import Admitted, QueuePreview
+from van_agent.commands.queue_preview import QueuePreview
 from van_agent.commands.statement.envelope_rows import build_envelope_row
 from van_agent.commands.statement.gaps import ReadErrorCollector
 from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionPolicy
+from van_agent.cycle.outbound.loader import Admitted
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.errors import StorageError
 from van_agent.domain.keys import KeyLayout
@@ -18,7 +19,6 @@ from van_agent.domain.storage import ObjectMetadata
 from van_agent.messages import details, health, transmission
 from van_agent.messages import statement as text
 from van_agent.messages.common import Subject
-from van_agent.system import clock
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +61,7 @@ class QueueRows:
                 row = _build_queued_row(name, queued, text.WILL_BE_SENT_AFTER_STOP if is_stopped else text.WILL_BE_SENT)
                 row.requires_operator = is_stopped
             case (_, Hold() as hold, _):
-                row = _build_queued_row(name, queued, text.describe_hold(hold, clock.get_now() - queued.modified))
+                row = _build_queued_row(name, queued, text.describe_hold(hold))
                 row.state = FileState.HELD
             case (_, RefusalReason() as refusal, _):
                 reason = details.describe_refusal_reason(refusal, name, queued.size, self.policy.max_name_length)

@@ -10,13 +10,14 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from van_agent.bucket.bucket import Bucket
 from van_agent.cycle.inbound.provenance import LogWindow, ProvenanceTracker
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain import names
 from van_agent.domain.client_run import ClientRun
 from van_agent.domain.errors import CorruptRecordError
 from van_agent.domain.events import Severity
-from van_agent.domain.incidents import IncidentKind
+from van_agent.domain.incidents import IncidentKind, build_incident
 from van_agent.domain.log_line import LogLine
 from van_agent.domain.provenance import ArrivalManifest, LogCheckpoint, Provenance
 from van_agent.ledger.ledger import Ledger
@@ -44,11 +45,13 @@ class CollectionResult(NamedTuple):
 
 
 class InboundCollector:
-    def __init__(self, ledger: Ledger, inbound: InboundSpool, log: TransferLog, reporter: Reporter) -> None:
+    def __init__(
+        self, ledger: Ledger, bucket: Bucket, inbound: InboundSpool, log: TransferLog, reporter: Reporter
+    ) -> None:
         self._spool, self._retornos, self._incidents, self._reporter = (
             inbound,
             ledger.retornos,
-            ledger.incidents,
+            bucket.incidents,
             reporter,
         )
         self.tracker = ProvenanceTracker(log, ledger.checkpoint, reporter)
@@ -191,7 +194,7 @@ class InboundCollector:
 
     def _report_missing(self, name: str, occurrence: str) -> None:
         self._reporter.emit_message(Severity.ERROR, name, text.MISSING_RETORNO)
-        self._incidents.open_incident(IncidentKind.MISSING_RETORNO, name, occurrence)
+        self._incidents.open_incident(build_incident(IncidentKind.MISSING_RETORNO, name, occurrence))
 
 
 def _describe_file(

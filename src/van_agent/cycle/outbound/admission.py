@@ -2,30 +2,32 @@
 
 import enum
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from van_agent.bucket.shared_records import Claim, ContentEntry, Versioned
 from van_agent.config.settings import SECONDS_PER_DAY, AgentSettings
-from van_agent.domain import names
 from van_agent.domain.envelope import Envelope
 from van_agent.domain.evidence import SpoolTraces
+from van_agent.domain.incidents import Incident, OperatorDecision
 from van_agent.domain.names import NameDefect, find_name_defect
 from van_agent.domain.refusals import MAX_REMESSA_BYTES, Hold, RefusalReason
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.decisions import OperatorDecision
 from van_agent.ledger.remessas import RemessaRecord
 
 
 class AdmissionPolicy(NamedTuple):
-    name_pattern: re.Pattern[str]
-    max_name_length: int | None
-    max_queue_age: timedelta | None
-    release_lifetime: timedelta
+    """The defaults are for a computer that has only the bucket: no name rule and no age rule."""
+
+    name_pattern: re.Pattern[str] = re.compile(".*", re.DOTALL)
+    max_name_length: int | None = None
+    max_queue_age: timedelta | None = None
+    # None for the lifetime that each hold records.
+    release_lifetime: timedelta | None = None
     # How long a claim's machine may still be working on it: the scheduled task's time limit.
-    claim_timeout: timedelta
+    claim_timeout: timedelta = timedelta.max
 
     @classmethod
     def from_settings(cls, settings: AgentSettings) -> AdmissionPolicy:
@@ -37,6 +39,9 @@ class AdmissionPolicy(NamedTuple):
             claim_timeout=timedelta(seconds=settings.task_timeout_seconds),
         )
 
+    def get_release_lifetime(self, hold: Incident) -> timedelta:
+        return self.release_lifetime or timedelta(seconds=hold.release_seconds or SECONDS_PER_DAY)
+
     def find_refusal(self, name: str, size: int) -> RefusalReason | None:
         if not self.name_pattern.fullmatch(name):
             return RefusalReason.NAME_PATTERN
@@ -45,6 +50,20 @@ class AdmissionPolicy(NamedTuple):
         if size == 0:
             return RefusalReason.EMPTY
         return RefusalReason.TOO_LARGE if size > MAX_REMESSA_BYTES else None
+
+
+class HoldHistory(NamedTuple):
+    """The holds of one name."""
+
+    open_ids: tuple[str, ...] = ()
+    next_id: str = "000001"
+    # The open hold, or else the last one.
+    last: Incident | None = None
+    # The release that closed the last hold, dated by the earlier of its own time and the bucket's.
+    release: OperatorDecision | None = None
+
+
+_NO_HOLDS = HoldHistory()
 
 
 @dataclass(frozen=True)
@@ -62,9 +81,9 @@ class Candidate:
     # Which of the processed and failed prefixes hold the name.
     final_prefixes: Sequence[str] = ()
     content_entry: Versioned[ContentEntry] | None = None
-    # For each other name in `content_entry`, when its `falha` was published, if it has one.
-    failure_times: Mapping[str, datetime | None] = field(default_factory=dict)
-    releases: Sequence[OperatorDecision] = ()
+    # The other names in `content_entry` that count against this one.
+    same_content_names: Sequence[str] = ()
+    holds: HoldHistory = _NO_HOLDS
     # True once this name has been added to the version of `content_entry` that was read.
     is_indexed: bool = False
 
@@ -99,6 +118,10 @@ class Candidate:
         return bool(record and queued and not (record.token or self.claim) and queued.modified < record.registered_at)
 
     @property
+    def indexed_names(self) -> Sequence[str]:
+        return self.content_entry.record.names if self.content_entry else ()
+
+    @property
     def sha256(self) -> str | None:
         """Of the file that was tried, or else of the queued object, where known."""
         sources = self.claim, None if self.has_abandoned_intent else self.record, self.queued
@@ -129,6 +152,7 @@ class AdmissionAction(enum.Enum):
     AWAIT_FOREIGN_CLAIM = enum.auto()
     REVIEW_EXPIRED_CLAIM = enum.auto()
     REVIEW_UNRECORDED_TRACES = enum.auto()
+    AWAIT_RELEASE = enum.auto()
     REFUSE = enum.auto()
     HOLD = enum.auto()
     SEND = enum.auto()
@@ -138,6 +162,11 @@ class AdmissionDecision(NamedTuple):
     action: AdmissionAction
     reason: NameDefect | RefusalReason | Hold | None = None
     traces: SpoolTraces = SpoolTraces()
+
+    @property
+    def joins_index(self) -> bool:
+        """Whether applying it adds the name to the content index."""
+        return self.action in (AdmissionAction.SEND, AdmissionAction.HOLD, AdmissionAction.REVIEW_UNRECORDED_TRACES)
 
 
 def decide_admission(
@@ -157,9 +186,11 @@ def decide_admission(
         return AdmissionDecision(AdmissionAction.NOT_QUEUED, traces=traces)
     if candidate.final_prefixes or any(traces):
         return AdmissionDecision(AdmissionAction.REVIEW_UNRECORDED_TRACES, traces=traces)
+    if candidate.holds.open_ids and candidate.holds.last:
+        return AdmissionDecision(AdmissionAction.AWAIT_RELEASE, candidate.holds.last.hold)
     if refusal := policy.find_refusal(candidate.name, queued.size):
         return AdmissionDecision(AdmissionAction.REFUSE, refusal)
-    if (hold := compute_hold(candidate, same_content_names, policy, now)).is_active:
+    if hold := compute_hold(candidate, same_content_names, policy, now):
         return AdmissionDecision(AdmissionAction.HOLD, hold)
     return AdmissionDecision(AdmissionAction.SEND)
 
@@ -193,22 +224,15 @@ def _decide_by_history(
 
 def compute_hold(
     candidate: Candidate, same_content_names: Sequence[str], policy: AdmissionPolicy, now: datetime
-) -> Hold:
-    """The holds that apply to `candidate` and that no release covers."""
-    queued = candidate.get_queued()
-    releases = [
-        release
-        for release in candidate.releases
-        if release.sha256 == queued.sha256 and now - release.timestamp <= policy.release_lifetime
-    ]
+) -> Hold | None:
+    """The reasons of the next hold, or None if the remessa needs none."""
+    queued, last, release = candidate.get_queued(), candidate.holds.last, candidate.holds.release
     is_too_old = policy.max_queue_age is not None and now - queued.modified > policy.max_queue_age
-    # Queuing the same bytes after their `falha` was published is how a failed payment is made again.
-    indexed_names = [
-        name for name, failed_at in candidate.failure_times.items() if not failed_at or failed_at > queued.modified
-    ]
-    covered_names = {names.fold_case(name) for release in releases for name in release.covered_names or ()}
-    other_names = {names.fold_case(name): name for name in (*same_content_names, *indexed_names)}
-    return Hold(
-        is_too_old=is_too_old and not any(release.covers_age for release in releases),
-        same_content_names=tuple(sorted(name for key, name in other_names.items() if key not in covered_names)),
-    )
+    found = Hold(is_too_old, (*candidate.same_content_names, *same_content_names))
+    if not last:
+        return Hold().merge_reasons(found) if found.is_active else None
+    # A hold is a record on the name: it keeps its reasons, whatever becomes of the object or the settings.
+    reasons = last.hold.merge_reasons(found)
+    if not release or release.sha256 != queued.sha256 or now - release.timestamp > policy.get_release_lifetime(last):
+        return reasons
+    return None if reasons == last.hold else reasons

@@ -19,46 +19,52 @@ class ClaimLostError(AgentError):
         super().__init__(text.CLAIM_LOST)
 
 
-class ClaimManager:
-    def __init__(self, claims: ClaimRepository, remessas: RemessaRepository) -> None:
-        self._claims, self._remessas = claims, remessas
+def claim_for_send(claims: ClaimRepository, remessas: RemessaRepository, candidate: Candidate) -> str:
+    """Rule 1: write the intent, then the claim, with one new token. Return the token, or raise ClaimLostError."""
+    claim = _build_claim(candidate.name, candidate.queued)
+    try:
+        remessas.write_intent(candidate.name, candidate.get_queued(), claim.token)
+        _write_claim(claims, claim, candidate)
+    except AgentError, OSError:
+        # If this fails too, the next cycle applies rule 4, or else takes the intent for an interrupted send.
+        with contextlib.suppress(OSError):
+            abandon_attempt(remessas, candidate.name, claim.token)
+        raise
+    return claim.token
 
-    def claim_for_send(self, candidate: Candidate) -> str:
-        """Rule 1: write the intent, then the claim, with one new token. Return the token, or raise ClaimLostError."""
-        claim = _build_claim(candidate.name, candidate.queued)
-        try:
-            self._remessas.write_intent(candidate.name, candidate.get_queued(), claim.token)
-            self._write_claim(claim, candidate)
-        except AgentError, OSError:
-            # If this fails too, the next cycle applies rule 4, or else takes the intent for an interrupted send.
-            with contextlib.suppress(OSError):
-                self.abandon_attempt(candidate.name, claim.token)
-            raise
-        return claim.token
 
-    def abandon_attempt(self, name: str, token: str) -> None:
-        """Rule 3: only for a token of this process, under which the file provably never entered SAÍDA."""
-        self._remessas.mark_token_unused(token)
-        self._remessas.delete_intent(name)
+def abandon_attempt(remessas: RemessaRepository, name: str, token: str) -> None:
+    """Rule 3: only for a token of this process, under which the file provably never entered SAÍDA."""
+    remessas.mark_token_unused(token)
+    remessas.delete_intent(name)
 
-    def claim_for_outcome(self, candidate: Candidate, envelope: Envelope, described: ObjectMetadata | None) -> Claim:
-        """Rules 2 and 5: make the claim carry `envelope`. Return it, or raise ClaimLostError.
 
-        An existing claim keeps its token and its object. A new one describes the object `described`.
-        """
-        claim = candidate.claim or _build_claim(candidate.name, described)
-        claim = Claim.model_validate({**claim.model_dump(), "envelope": envelope.text})
-        self._write_claim(claim, candidate)
-        return claim
+def claim_for_outcome(
+    claims: ClaimRepository,
+    candidate: Candidate,
+    envelope: Envelope,
+    described: ObjectMetadata | None,
+    *,
+    is_in_backup: bool = False,
+) -> Claim:
+    """Rules 2 and 5: make the claim carry `envelope`. Return it, or raise ClaimLostError.
 
-    def _write_claim(self, claim: Claim, candidate: Candidate) -> None:
-        try:
-            self._claims.write_claim(claim, candidate.stored_claim)
-        except PreconditionFailedError:
-            # The claim being ours means that the response to an earlier attempt was lost.
-            stored = self._claims.read_claim(claim.name)
-            if not stored or (stored.record.token, stored.record.envelope_text) != (claim.token, claim.envelope_text):
-                raise ClaimLostError from None
+    An existing claim keeps its token and its object. A new one describes the object `described`.
+    """
+    claim = candidate.claim or _build_claim(candidate.name, described)
+    claim = Claim.model_validate({**claim.model_dump(), "envelope": envelope.text, "noBackup": is_in_backup})
+    _write_claim(claims, claim, candidate)
+    return claim
+
+
+def _write_claim(claims: ClaimRepository, claim: Claim, candidate: Candidate) -> None:
+    try:
+        claims.write_claim(claim, candidate.stored_claim)
+    except PreconditionFailedError:
+        # The claim being ours means that the response to an earlier attempt was lost.
+        stored = claims.read_claim(claim.name)
+        if not stored or (stored.record.token, stored.record.envelope_text) != (claim.token, claim.envelope_text):
+            raise ClaimLostError from None
 
 
 def _build_claim(name: str, queued: ObjectMetadata | None) -> Claim:

@@ -1,91 +1,171 @@
-"""Gathers the facts for admission. Nothing here changes the ledger or the bucket."""
+"""Gathers the facts for admission, for the cycle and for the modes that predict it. Nothing here changes a record."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
+from typing import NamedTuple
 
 from van_agent.bucket.bucket import Bucket
 from van_agent.config.settings import AgentSettings
-from van_agent.cycle.outbound.admission import AdmissionDecision, AdmissionPolicy, Candidate, decide_admission
+from van_agent.cycle.outbound.admission import (
+    AdmissionDecision,
+    AdmissionPolicy,
+    Candidate,
+    HoldHistory,
+    decide_admission,
+)
+from van_agent.domain.envelope import TransferStatus
+from van_agent.domain.errors import AgentError
 from van_agent.domain.evidence import SpoolTraces
+from van_agent.domain.incidents import DecisionKind, IncidentKind, Resolution, find_last_answer, is_contradicted_by_log
 from van_agent.domain.names import find_name_defect
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.decisions import DecisionKind
 from van_agent.ledger.ledger import Ledger
-from van_agent.spool.spool import SpoolSnapshot
+from van_agent.spool.spool import Spool, SpoolSnapshot
 from van_agent.system import clock
+
+_BUFFER_SIZE = 64
+
+
+class Machine(NamedTuple):
+    """What a computer that has only the bucket lacks."""
+
+    settings: AgentSettings
+    ledger: Ledger
+    spool: Spool
+
+
+class Admitted(NamedTuple):
+    candidate: Candidate
+    decision: AdmissionDecision
 
 
 class CandidateLoader:
     """A look-up that fails raises, so that the remessa stays queued."""
 
-    def __init__(self, settings: AgentSettings, ledger: Ledger, bucket: Bucket) -> None:
-        self.policy, self._ledger, self._bucket = AdmissionPolicy.from_settings(settings), ledger, bucket
+    def __init__(self, bucket: Bucket, machine: Machine | None) -> None:
+        self._bucket, self._machine = bucket, machine
+        self.policy = AdmissionPolicy.from_settings(machine.settings) if machine else AdmissionPolicy()
 
-    def load_candidate(self, name: str, listed: ObjectMetadata | None, staged_path: Path | None = None) -> Candidate:
-        """Load the history of `name` and, if it may be sendable, hash its object and save it at `staged_path`."""
-        candidate = self.load_history(name, listed)
-        queued = candidate.queued
-        if find_name_defect(name) or candidate.has_history or candidate.final_prefixes:
-            return candidate
-        if queued and self.policy.find_refusal(name, queued.size):
-            queued = self._bucket.remessas.find_queued(name)
-        if not queued or self.policy.find_refusal(name, queued.size):
-            return dataclasses.replace(candidate, queued=queued)
-        return self._load_content(candidate, queued, staged_path)
-
-    def load_history(self, name: str, listed: ObjectMetadata | None) -> Candidate:
-        """Without the facts that only holds need."""
-        if find_name_defect(name):
-            return Candidate(name, listed)
-        record = self._ledger.remessas.read_record(name)
-        has_outbox_entry = self._ledger.outbox.read_entry(self._bucket.keys.build_outcome_key(name)) is not None
-        # Claim rule 6: the outcome first. A claim always precedes its outcome, so in this order it cannot be missed.
-        outcome = self._bucket.envelopes.read_outcome(name)
-        claim = self._bucket.claims.read_claim(name)
-        is_token_unused = claim is not None and self._ledger.remessas.is_token_unused(claim.record.token)
-        candidate = Candidate(name, listed, record, has_outbox_entry, outcome, claim, is_token_unused)
-        final_prefixes = [] if candidate.has_history else self._bucket.remessas.find_final_prefixes(name)
-        if candidate.has_history or final_prefixes:
-            queued = self._bucket.remessas.find_queued(name)
-            candidate = dataclasses.replace(candidate, queued=queued, final_prefixes=final_prefixes)
-        if candidate.may_be_described_by_record and not has_outbox_entry:
-            return dataclasses.replace(candidate, queued=self._download_object(name, candidate.get_queued(), None))
-        return candidate
+    # Admission
 
     def admit_candidate(
-        self, candidate: Candidate, snapshot: SpoolSnapshot, same_content_names: Sequence[str] = ()
+        self, candidate: Candidate, snapshot: SpoolSnapshot | None, same_content_names: Sequence[str] = ()
     ) -> AdmissionDecision:
         """Add the facts from `snapshot`, and decide."""
-        queued = candidate.queued
-        traces = (
-            SpoolTraces() if find_name_defect(candidate.name) else snapshot.get_traces(candidate.name, candidate.sha256)
-        )
-        if queued and queued.sha256:
-            in_backup = snapshot.backup.find_names_with_content(queued.size, queued.sha256, queued.modified)
-            same_content_names = [*same_content_names, *in_backup]
+        traces = SpoolTraces()
+        if snapshot and not find_name_defect(candidate.name):
+            traces = snapshot.get_traces(candidate.name, candidate.sha256)
+        if snapshot and candidate.queued and not candidate.has_history:
+            same_content_names = [*same_content_names, *snapshot.find_same_content_names(candidate.queued)]
         return decide_admission(candidate, traces, same_content_names, self.policy, clock.get_now())
 
-    def _download_object(self, name: str, listed: ObjectMetadata, staged_path: Path | None) -> ObjectMetadata | None:
+    def preview_queue(
+        self, listing: Mapping[str, ObjectMetadata], executor: Executor
+    ) -> Iterator[tuple[str, Admitted | AgentError | OSError]]:
+        """What a cycle would decide for `listing`, in its order. A name whose look-up fails has the error instead."""
+        snapshot = self._machine.spool.take_queue_snapshot(listing) if self._machine else None
+        # The names that the cycle would have added to the content index before it admits the next.
+        joined_names: dict[str | None, list[str]] = {}
+        loads = executor.map(self._load_or_fail, listing, listing.values(), buffersize=_BUFFER_SIZE)
+        for name, candidate in zip(listing, loads, strict=True):
+            if not isinstance(candidate, Candidate):
+                yield name, candidate
+                continue
+            is_listed, earlier_names = name in candidate.indexed_names, joined_names.setdefault(candidate.sha256, [])
+            try:
+                decision = self.admit_candidate(candidate, snapshot, () if is_listed else earlier_names)
+            except OSError as error:
+                yield name, error
+                continue
+            if decision.joins_index and candidate.sha256 and not is_listed:
+                earlier_names.append(name)
+            yield name, Admitted(candidate, decision)
+
+    def _load_or_fail(self, name: str, listed: ObjectMetadata) -> Candidate | AgentError | OSError:
+        try:
+            return self.load_candidate(name, listed)
+        except (AgentError, OSError) as error:
+            return error
+
+    # The name
+
+    def load_candidate(self, name: str, listed: ObjectMetadata | None, staged_path: Path | None = None) -> Candidate:
+        """Load the history of `name` and, if it has none, hash its object and save it at `staged_path`."""
+        candidate = self.load_history(name, listed)
+        if find_name_defect(name) or candidate.has_history:
+            return candidate
+        queued = candidate.queued
+        if queued and self.policy.find_refusal(name, queued.size):
+            queued = self._bucket.remessas.find_queued(name)
+        if not queued or (self.policy.find_refusal(name, queued.size) and not candidate.holds.open_ids):
+            return dataclasses.replace(candidate, queued=queued)
+        return self._load_content(dataclasses.replace(candidate, queued=self.hash_queued(name, queued, staged_path)))
+
+    def load_history(self, name: str, listed: ObjectMetadata | None) -> Candidate:
+        """Without the facts about the content."""
+        if find_name_defect(name):
+            return Candidate(name, listed)
+        bucket, ledger = self._bucket, self._machine.ledger if self._machine else None
+        record = ledger.remessas.read_record(name) if ledger else None
+        has_outbox_entry = bool(ledger and ledger.outbox.read_entry(bucket.keys.build_outcome_key(name)))
+        # Claim rule 6: the outcome first. A claim always precedes its outcome, so in this order it cannot be missed.
+        outcome = bucket.envelopes.read_outcome(name)
+        claim = bucket.claims.read_claim(name)
+        is_token_unused = bool(claim and ledger and ledger.remessas.is_token_unused(claim.record.token))
+        candidate = Candidate(
+            name, listed, record, has_outbox_entry, outcome, claim, is_token_unused, holds=self.load_holds(name)
+        )
+        final_prefixes = [] if candidate.has_history else bucket.remessas.find_final_prefixes(name)
+        if candidate.has_history or final_prefixes:
+            queued = bucket.remessas.find_queued(name)
+            candidate = dataclasses.replace(candidate, queued=queued, final_prefixes=final_prefixes)
+        if candidate.may_be_described_by_record and not has_outbox_entry:
+            return dataclasses.replace(candidate, queued=self.hash_queued(name, candidate.get_queued()))
+        return candidate
+
+    def load_holds(self, name: str) -> HoldHistory:
+        incidents = self._bucket.incidents
+        if not (states := [state for state in incidents.list_incidents(name) if state.kind is IncidentKind.HOLD]):
+            return HoldHistory()
+        open_states = [state for state in states if state.is_open]
+        last, next_id = (open_states or states)[-1], f"{int(states[-1].id.partition('-')[0]) + 1:06}"
+        release = None
+        if last.closed_at and (closure := incidents.read_closure(last)).kind is DecisionKind.RELEASE:
+            release = closure.replace_fields(timestamp=min(closure.timestamp, last.closed_at))
+        return HoldHistory(tuple(state.id for state in open_states), next_id, incidents.read_incident(last), release)
+
+    # The content
+
+    def hash_queued(self, name: str, listed: ObjectMetadata, staged_path: Path | None = None) -> ObjectMetadata | None:
+        """The queued object as it is now, with its SHA-256 unless it is oversized."""
         if not (queued := self._bucket.remessas.download_queued(name, staged_path)):
             return None
         # Claims and holds compare the time in a listing, which may be more precise than that of a download.
         relisted = listed if listed.is_same_version(queued) else self._bucket.remessas.find_queued(name)
         return queued._replace(modified=relisted.modified) if relisted and relisted.etag == queued.etag else queued
 
-    def _load_content(self, candidate: Candidate, listed: ObjectMetadata, staged_path: Path | None) -> Candidate:
-        name = candidate.name
-        queued = self._download_object(name, listed, staged_path)
-        if not (queued and queued.sha256):
-            return dataclasses.replace(candidate, queued=queued)
-        entry = self._bucket.content_index.read_entry(queued.get_sha256())
-        other_names = [other for other in entry.record.names if other != name] if entry else []
-        return dataclasses.replace(
-            candidate,
-            queued=queued,
-            content_entry=entry,
-            failure_times={other: self._bucket.envelopes.get_failure_time(other) for other in other_names},
-            releases=[
-                item for item in self._ledger.decisions.list_decisions(name) if item.kind is DecisionKind.RELEASE
-            ],
-        )
+    def _load_content(self, candidate: Candidate) -> Candidate:
+        name, queued = candidate.name, candidate.queued
+        if not (queued and queued.sha256 and (entry := self._bucket.content_index.read_entry(queued.sha256))):
+            return candidate
+        listed_names = entry.record.names
+        position = listed_names.index(name) if name in listed_names else len(listed_names)
+        claimed_names = filter(self._bucket.claims.read_claim, listed_names[position + 1 :])
+        other_names = [
+            other for other in (*listed_names[:position], *claimed_names) if not self._has_failed(other, queued)
+        ]
+        return dataclasses.replace(candidate, content_entry=entry, same_content_names=other_names)
+
+    def _has_failed(self, name: str, queued: ObjectMetadata) -> bool:
+        """Queuing the same bytes after an undisputed `falha` is how a failed payment is made again."""
+        outcome = self._bucket.envelopes.read_outcome(name)
+        if not outcome or outcome.status is not TransferStatus.FAILED:
+            return False
+        if outcome.is_cancellation or is_contradicted_by_log(outcome):
+            return False
+        published_at = self._bucket.envelopes.get_publication_time(name)
+        if not published_at or published_at > queued.modified:
+            return False
+        return find_last_answer(self._bucket.decisions.list_decisions(name)) is not Resolution.SENT

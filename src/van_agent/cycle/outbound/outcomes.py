@@ -8,7 +8,8 @@ from datetime import timedelta
 from van_agent.bucket.bucket import Bucket
 from van_agent.cycle.connection import CircuitBreaker
 from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecision, Candidate
-from van_agent.cycle.outbound.claims import ClaimLostError, ClaimManager
+from van_agent.cycle.outbound.claims import ClaimLostError, claim_for_outcome
+from van_agent.cycle.outbound.holds import record_hold
 from van_agent.cycle.outbound.loader import CandidateLoader
 from van_agent.cycle.outbound.sender import withdraw_stale_file
 from van_agent.cycle.outbox import Outbox
@@ -18,10 +19,10 @@ from van_agent.domain.envelope import Envelope, Outcome, TransferStatus, build_e
 from van_agent.domain.errors import CorruptRecordError
 from van_agent.domain.events import Severity
 from van_agent.domain.evidence import InterruptedSendEvidence, SpoolTraces
-from van_agent.domain.incidents import IncidentKind
+from van_agent.domain.incidents import IncidentKind, build_incident
 from van_agent.domain.names import NameDefect
 from van_agent.domain.outcome import classify_interrupted_send
-from van_agent.domain.refusals import RefusalReason
+from van_agent.domain.refusals import Hold, RefusalReason
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.outbox import OutboxEntry
@@ -47,10 +48,7 @@ class OutcomePublisher:
     ) -> None:
         self._ledger, self._bucket, self._spool, self._reporter = ledger, bucket, spool, reporter
         self._loader, self._tasks = loader, tasks
-        self._claims, self._outbox = (
-            ClaimManager(bucket.claims, ledger.remessas),
-            Outbox(ledger, bucket, spool, reporter),
-        )
+        self._outbox = Outbox(ledger, bucket, spool, reporter)
 
     # Unfinished sends
 
@@ -161,6 +159,11 @@ class OutcomePublisher:
                     timeout = self._loader.policy.claim_timeout
                     message = text.describe_foreign_claim(claim.machine, claim.registered_at, timeout)
                     self._reporter.emit_message(Severity.WARNING, name, message)
+                case (AdmissionAction.HOLD | AdmissionAction.AWAIT_RELEASE as action, Hold() as hold, _):
+                    if action is AdmissionAction.HOLD:
+                        record_hold(self._bucket, candidate, hold, self._loader.policy)
+                    data = {"resultado": text.HELD_RESULT}
+                    self._reporter.emit_message(Severity.ATTENTION, name, text.describe_hold(hold), data=data)
                 case (AdmissionAction.NOT_QUEUED, _, _):
                     self._reporter.emit_message(Severity.WARNING, name, text.LEFT_QUEUE)
         except ClaimLostError:
@@ -180,7 +183,11 @@ class OutcomePublisher:
                 etag=record.etag or described.etag, sha256=record.sha256
             )
         envelope = build_envelope(name, clock.get_now(), outcome)
-        self._claims.claim_for_outcome(candidate, envelope, described)
+        if described and described.sha256:
+            self._bucket.content_index.join_index(described.sha256, name)
+        claim_for_outcome(
+            self._bucket.claims, candidate, envelope, described, is_in_backup=bool(decision.traces.verified_copy)
+        )
         self._dispatch_outcome(candidate, decision, envelope)
 
     def _publish_recorded_outcome(self, candidate: Candidate, decision: AdmissionDecision) -> None:
@@ -191,8 +198,10 @@ class OutcomePublisher:
         outcome = details.describe_recorded_outcome(record.status)
         envelope = build_envelope(record.name, record.concluded_at or record.registered_at, outcome)
         if self._outbox.is_contradicted_failure(record.name, envelope, record.sha256):
-            self._ledger.incidents.open_incident(IncidentKind.CONTRADICTED_FAILURE, record.name)
-        claim = self._claims.claim_for_outcome(candidate, envelope, candidate.get_object_of_record(decision.traces))
+            self._bucket.incidents.open_incident(build_incident(IncidentKind.CONTRADICTED_FAILURE, record.name))
+        claim = claim_for_outcome(
+            self._bucket.claims, candidate, envelope, candidate.get_object_of_record(decision.traces)
+        )
         if queued and not claim.describes_object(queued):
             key = self._bucket.keys.build_outcome_key(record.name)
             self._publish_duplicate(candidate, self._bucket.envelopes.publish_envelope(key, envelope)[1])
@@ -213,6 +222,7 @@ class OutcomePublisher:
             etag=source.etag if source else None,
             sha256=source.sha256 if source else None,
             incidents=None if is_older_than_claims else incidents,
+            hold_ids=candidate.holds.open_ids or None,
         )
         self._outbox.commit_entry(entry)
         self._outbox.dispatch_entry(entry)
@@ -230,6 +240,7 @@ class OutcomePublisher:
             registered_at=clock.get_now(),
             etag=queued.etag,
             incidents=(IncidentKind.DUPLICATE,),
+            hold_ids=candidate.holds.open_ids or None,
         )
         self._outbox.commit_entry(entry)
         self._outbox.dispatch_entry(entry)
@@ -237,7 +248,8 @@ class OutcomePublisher:
     def _move_unusable_key(self, candidate: Candidate, defect: NameDefect) -> None:
         name, queued = candidate.name, candidate.get_queued()
         occurrence = f"{queued.modified.isoformat()} {queued.etag}"
-        self._ledger.incidents.open_incident(IncidentKind.UNUSABLE_KEY, name, occurrence, text.NAME_DEFECTS[defect])
+        incident = build_incident(IncidentKind.UNUSABLE_KEY, name, occurrence, text.NAME_DEFECTS[defect])
+        self._bucket.incidents.open_incident(incident, must_upload=True)
         key = self._bucket.remessas.move_queued(queued, TransferStatus.FAILED)
         self._reporter.emit_message(Severity.ERROR, name, text.describe_unusable_key(defect, key))
 

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Executor, Future
 
 from van_agent.bucket.bucket import Bucket
@@ -44,6 +44,16 @@ class OutboundQueue:
         self._unloaded_names = collections.deque(listing)
         self._prefetched: collections.deque[tuple[str, Future[Candidate]]] = collections.deque()
         self._reload_counts: collections.Counter[str] = collections.Counter()
+        # For each SHA-256, the last name that this cycle admitted with it, and so sent to the content index.
+        self._joined_names: dict[str, str] = {}
+
+    def skip_held_names(self, held_hashes: Collection[str]) -> list[str]:
+        """Leave out and return the names that have an open hold, so that they cost no request. A trace overrides it."""
+        held_names = [name for name in self._unloaded_names if names.hash_text(name) in held_hashes]
+        skipped_names = dict.fromkeys(name for name in held_names if not any(self.snapshot.get_traces(name)))
+        self._listing = {name: listed for name, listed in self._listing.items() if name not in skipped_names}
+        self._unloaded_names = collections.deque(self._listing)
+        return list(skipped_names)
 
     def take_batch(self, size: int, should_stop: Callable[[], bool]) -> list[Candidate]:
         """Return up to `size` sendable remessas. Those that are not sendable get their decision on the way."""
@@ -58,11 +68,18 @@ class OutboundQueue:
                 if not _fits_in_batch(candidate, batch):
                     self._prefetched.appendleft((name, future))
                     break
+                if self._lacks_earlier_name(candidate):
+                    self._tasks.wait_for_tasks()
+                    self.requeue_batch([candidate])
+                    continue
                 decision = self._loader.admit_candidate(candidate, self.snapshot)
-                self._apply_decision(candidate, decision)
+                if decision.joins_index and candidate.sha256:
+                    self._joined_names[candidate.sha256] = name
                 if decision.action is AdmissionAction.SEND:
                     batch.append(candidate)
                     self._tasks.reserve_section(name)
+                else:
+                    self._apply_decision(candidate, decision)
         remaining_count = len(self._prefetched) + len(self._unloaded_names) + len(batch)
         self._reporter.report_progress(len(self._listing) - remaining_count, len(self._listing))
         return batch
@@ -107,11 +124,16 @@ class OutboundQueue:
         staged_path = self._spool.outbound.get_staged_path(name)
         return name, self._executor.submit(self._loader.load_candidate, name, self._listing[name], staged_path)
 
+    def _lacks_earlier_name(self, candidate: Candidate) -> bool:
+        """Whether its look-up of the content index preceded the joining of an equal file that is ahead of it."""
+        earlier_name = self._joined_names.get(candidate.sha256 or "", candidate.name)
+        return not candidate.has_history and earlier_name not in (candidate.name, *candidate.indexed_names)
+
     def _index_candidate(self, load: Future[Candidate], earlier_loads: Sequence[Future[Candidate]]) -> Candidate:
         """Join the content index now, not between two runs. A name that is then not sent can only cause a hold."""
         candidate = load.result()
         decision = decide_admission(candidate, SpoolTraces(), (), self._loader.policy, clock.get_now())
-        if candidate.is_indexed or decision.action is not AdmissionAction.SEND:
+        if candidate.is_indexed or decision.action is not AdmissionAction.SEND or self._lacks_earlier_name(candidate):
             return candidate
         sha256 = candidate.get_queued().get_sha256()
         # Of two equal files, the earlier must be listed first.

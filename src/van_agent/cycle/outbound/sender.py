@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from van_agent.bucket.bucket import Bucket
 from van_agent.cycle.outbound.admission import Candidate
-from van_agent.cycle.outbound.claims import ClaimLostError, ClaimManager
+from van_agent.cycle.outbound.claims import ClaimLostError, abandon_attempt, claim_for_send
 from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks
@@ -57,10 +57,7 @@ class Sender:
     ) -> None:
         self._ledger, self._bucket, self._spool, self._reporter = ledger, bucket, spool, reporter
         self._executor, self._tasks = executor, tasks
-        self._claims, self._outbox = (
-            ClaimManager(bucket.claims, ledger.remessas),
-            Outbox(ledger, bucket, spool, reporter),
-        )
+        self._outbox = Outbox(ledger, bucket, spool, reporter)
 
     def revalidate_batch(self, batch: Sequence[Candidate]) -> RevalidatedBatch:
         """Check each object and staged file, and add its name to the content index as admission read it."""
@@ -77,13 +74,13 @@ class Sender:
         return result
 
     def claim_batch(self, batch: Sequence[Candidate]) -> ClaimedBatch:
-        """Write each intent and create its claim, unless sending has been paused."""
+        """Write each intent and create its claim."""
         result = ClaimedBatch({}, [])
-        for candidate, future in [(item, self._executor.submit(self._claim_unless_paused, item)) for item in batch]:
+        claim_candidate = functools.partial(claim_for_send, self._bucket.claims, self._ledger.remessas)
+        for candidate, future in [(item, self._executor.submit(claim_candidate, item)) for item in batch]:
             with self._reporter.isolate_errors(candidate.name, text.STAYS_QUEUED):
                 try:
-                    if token := future.result():
-                        result.tokens[candidate.name] = token
+                    result.tokens[candidate.name] = future.result()
                 except ClaimLostError:
                     result.lost.append(candidate)
         return result
@@ -98,7 +95,7 @@ class Sender:
                 except OSError:
                     # Only a file that is still staged provably never entered SAÍDA. Any other keeps its intent.
                     if self._spool.outbound.is_staged(name):
-                        self._claims.abandon_attempt(name, token)
+                        abandon_attempt(self._ledger.remessas, name, token)
                     raise
                 deposited_names.append(name)
         return deposited_names
@@ -152,9 +149,6 @@ class Sender:
             return Revalidation.STALE
         return Revalidation.CURRENT
 
-    def _claim_unless_paused(self, candidate: Candidate) -> str | None:
-        return None if self._ledger.pause.is_paused() else self._claims.claim_for_send(candidate)
-
     def _build_entry(self, candidate: Candidate, evidence: SendEvidence) -> OutboxEntry:
         name, queued, now = candidate.name, candidate.get_queued(), clock.get_now()
         envelope = build_envelope(name, now, details.describe_send(classify_outcome(evidence), evidence))
@@ -170,6 +164,7 @@ class Sender:
             etag=queued.etag,
             sha256=queued.sha256,
             incidents=tuple(incidents),
+            is_in_backup=(evidence.is_in_backup and not (evidence.is_sent or evidence.is_altered)) or None,
         )
 
 

@@ -1,16 +1,35 @@
 """From what an operator typed to a file's name."""
 
+import contextlib
 import heapq
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from van_agent.domain import names
+from van_agent.domain.errors import AgentError
+from van_agent.domain.events import Severity
 from van_agent.domain.keys import KeyLayout
+from van_agent.messages import inspection as text
+from van_agent.services import Services
 
 _RECEPTION_KEY_PREFIX = re.compile(r"^recepcao-\d{8}T\d{6}Z-")
 _MAX_SIMILAR_NAMES = 10
 _MIN_SIMILARITY = 0.6
+
+
+def find_name(argument: str, keys: KeyLayout, is_known: Callable[[str], object]) -> str | None:
+    """The first name that `argument` may stand for and that `is_known` accepts."""
+    return next(filter(is_known, list_possible_names(argument, keys)), None)
+
+
+def suggest_names(services: Services, argument: str) -> None:
+    with contextlib.suppress(AgentError, OSError):
+        name = list_possible_names(argument, services.bucket.keys)[0]
+        if similar_names := find_similar_names(name, services.bucket.remessas.list_queue()):
+            services.reporter.emit_message(
+                Severity.INFO, text.SIMILAR_NAMES, text.SIMILAR_NAMES_FOUND, items=similar_names
+            )
 
 
 def list_possible_names(argument: str, keys: KeyLayout) -> list[str]:
