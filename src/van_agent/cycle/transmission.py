@@ -11,7 +11,7 @@ from van_agent.cycle.connection import Connection
 from van_agent.cycle.notices import StopNotices
 from van_agent.cycle.outbound.admission import Candidate
 from van_agent.cycle.outbound.holds import upload_waiting_records
-from van_agent.cycle.outbound.loader import CandidateLoader, Machine
+from van_agent.cycle.outbound.loader import Machine
 from van_agent.cycle.outbound.outcomes import OutcomePublisher
 from van_agent.cycle.outbound.queue import OutboundQueue
 from van_agent.cycle.outbound.sender import Sender, withdraw_known_files
@@ -51,9 +51,9 @@ class TransmissionCycle:
         self._executors, self._tasks = executors, BackgroundTasks(executors.background, reporter)
         self._machine = Machine(settings, ledger, spool)
         self._connection = Connection(settings, ledger, spool, bucket.incidents, reporter)
-        self._breaker, self._loader = self._connection.breaker, CandidateLoader(bucket, self._machine)
-        self._outcomes = OutcomePublisher(ledger, bucket, spool, self._loader, self._tasks, reporter)
-        self._sender = Sender(ledger, bucket, spool, executors.foreground, self._tasks, reporter)
+        self._breaker = self._connection.breaker
+        self._outcomes = OutcomePublisher(bucket, self._machine, self._tasks, reporter)
+        self._sender = Sender(bucket, self._machine, executors.foreground, self._tasks, reporter)
         self._notices = StopNotices(bucket, self._machine, executors.foreground, reporter)
         # The IDs of the open pauses, as of the last check.
         self._pause_check: Future[list[str]] = Future()
@@ -153,9 +153,7 @@ class TransmissionCycle:
     @contextlib.contextmanager
     def _open_queue(self, listing: Mapping[str, ObjectMetadata]) -> Iterator[OutboundQueue]:
         bucket, executor, apply_decision = self._bucket, self._executors.prefetch, self._outcomes.apply_decision
-        queue = OutboundQueue(
-            listing, bucket, self._spool, self._loader, apply_decision, executor, self._tasks, self._reporter
-        )
+        queue = OutboundQueue(listing, bucket, self._machine, apply_decision, executor, self._tasks, self._reporter)
         try:
             if held_names := queue.skip_held_names(bucket.incidents.list_held_hashes()):
                 self._reporter.emit_message(Severity.ATTENTION, Subject.QUEUE, text.describe_standing_holds(held_names))

@@ -84,8 +84,6 @@ class Candidate:
     # The other names in `content_entry` that count against this one.
     same_content_names: Sequence[str] = ()
     holds: HoldHistory = _NO_HOLDS
-    # True once this name has been added to the version of `content_entry` that was read.
-    is_indexed: bool = False
 
     @property
     def claim(self) -> Claim | None:

@@ -49,9 +49,14 @@ def upload_waiting_records(
             bucket.pauses.record_event(pause_id, IncidentEvent.OPENED, pause)
             if archives:
                 waiting.archive_paths([path])
+    try:
+        unsorted_groups = waiting.groups.values()
+    except OSError as error:
+        reporter.emit_error(Subject.LEDGER, error)
+        return False
     # A cancelled name precedes its copies in the index, and holds join it in the order in which they were opened.
     groups = sorted(
-        waiting.groups.values(),
+        unsorted_groups,
         key=lambda group: (not group.cancelled_name, [(hold.timestamp, hold.name) for hold in group.open_holds]),
     )
     uploaded_groups, unindexed_count = [], sum(1 for group in groups if group.cancelled_name)

@@ -101,7 +101,7 @@ class CandidateLoader:
             queued = self._bucket.remessas.find_queued(name)
         if not queued or (self.policy.find_refusal(name, queued.size) and not candidate.holds.open_ids):
             return dataclasses.replace(candidate, queued=queued)
-        return self._load_content(dataclasses.replace(candidate, queued=self.hash_queued(name, queued, staged_path)))
+        return self.load_content(dataclasses.replace(candidate, queued=self.hash_queued(name, queued, staged_path)))
 
     def load_history(self, name: str, listed: ObjectMetadata | None) -> Candidate:
         """Without the facts about the content."""
@@ -146,7 +146,8 @@ class CandidateLoader:
         relisted = listed if listed.is_same_version(queued) else self._bucket.remessas.find_queued(name)
         return queued._replace(modified=relisted.modified) if relisted and relisted.etag == queued.etag else queued
 
-    def _load_content(self, candidate: Candidate) -> Candidate:
+    def load_content(self, candidate: Candidate) -> Candidate:
+        """Another name counts if it is listed earlier or has a claim, unless it has failed."""
         name, queued = candidate.name, candidate.queued
         if not (queued and queued.sha256 and (entry := self._bucket.content_index.read_entry(queued.sha256))):
             return candidate

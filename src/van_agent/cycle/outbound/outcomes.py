@@ -10,7 +10,7 @@ from van_agent.cycle.connection import CircuitBreaker
 from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecision, Candidate
 from van_agent.cycle.outbound.claims import ClaimLostError, claim_for_outcome
 from van_agent.cycle.outbound.holds import record_hold
-from van_agent.cycle.outbound.loader import CandidateLoader
+from van_agent.cycle.outbound.loader import CandidateLoader, Machine
 from van_agent.cycle.outbound.sender import withdraw_stale_file
 from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
@@ -24,12 +24,10 @@ from van_agent.domain.names import NameDefect
 from van_agent.domain.outcome import classify_interrupted_send
 from van_agent.domain.refusals import Hold, RefusalReason
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.outbox import OutboxEntry
 from van_agent.messages import details
 from van_agent.messages import transmission as text
 from van_agent.messages.common import Subject
-from van_agent.spool.spool import Spool
 from van_agent.system import clock
 
 # How much older than the intent a log file's modification time may be, if the clock was set back.
@@ -37,18 +35,10 @@ _CLOCK_TOLERANCE = timedelta(days=1)
 
 
 class OutcomePublisher:
-    def __init__(
-        self,
-        ledger: Ledger,
-        bucket: Bucket,
-        spool: Spool,
-        loader: CandidateLoader,
-        tasks: BackgroundTasks,
-        reporter: Reporter,
-    ) -> None:
-        self._ledger, self._bucket, self._spool, self._reporter = ledger, bucket, spool, reporter
-        self._loader, self._tasks = loader, tasks
-        self._outbox = Outbox(ledger, bucket, spool, reporter)
+    def __init__(self, bucket: Bucket, machine: Machine, tasks: BackgroundTasks, reporter: Reporter) -> None:
+        self._bucket, self._ledger, self._spool, self._reporter = bucket, machine.ledger, machine.spool, reporter
+        self._tasks, self._loader = tasks, CandidateLoader(bucket, machine)
+        self._outbox = Outbox(machine.ledger, bucket, machine.spool, reporter)
 
     # Unfinished sends
 

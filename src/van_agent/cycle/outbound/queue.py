@@ -1,25 +1,19 @@
 """The queue as transmission consumes it: prefetched, admitted and cut into batches, oldest first."""
 
 import collections
-import contextlib
-import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Executor, Future
 
 from van_agent.bucket.bucket import Bucket
-from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecision, Candidate, decide_admission
-from van_agent.cycle.outbound.loader import CandidateLoader
+from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecision, Candidate
+from van_agent.cycle.outbound.loader import CandidateLoader, Machine
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks
 from van_agent.domain import names
-from van_agent.domain.errors import StorageError
 from van_agent.domain.events import Severity
-from van_agent.domain.evidence import SpoolTraces
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.messages import transmission as text
-from van_agent.spool.spool import Spool
 from van_agent.stcp.client import MAX_FILTER_LENGTH
-from van_agent.system import clock
 
 _MAX_RELOADS = 3
 # Beyond the next batch, so that a remessa that is not sendable does not leave the batch waiting.
@@ -31,15 +25,18 @@ class OutboundQueue:
         self,
         listing: Mapping[str, ObjectMetadata],
         bucket: Bucket,
-        spool: Spool,
-        loader: CandidateLoader,
+        machine: Machine,
         apply_decision: Callable[[Candidate, AdmissionDecision], object],
         executor: Executor,
         tasks: BackgroundTasks,
         reporter: Reporter,
     ) -> None:
-        self.snapshot, self._listing = spool.take_queue_snapshot(listing), listing
-        self._bucket, self._spool, self._loader, self._apply_decision = bucket, spool, loader, apply_decision
+        self.snapshot, self._listing = machine.spool.take_queue_snapshot(listing), listing
+        self._spool, self._loader, self._apply_decision = (
+            machine.spool,
+            CandidateLoader(bucket, machine),
+            apply_decision,
+        )
         self._executor, self._tasks, self._reporter = executor, tasks, reporter
         self._unloaded_names = collections.deque(listing)
         self._prefetched: collections.deque[tuple[str, Future[Candidate]]] = collections.deque()
@@ -88,11 +85,6 @@ class OutboundQueue:
         """Start what the next batch needs, while the client runs."""
         self.snapshot.backup.start_background_scan(self._executor)
         self._start_loads(size)
-        loads = [load for _, load in self._prefetched]
-        self._prefetched = collections.deque(
-            (name, self._executor.submit(self._index_candidate, load, loads[:index]))
-            for index, (name, load) in enumerate(self._prefetched)
-        )
 
     def return_batch(self, batch: Sequence[Candidate]) -> None:
         """Admit these remessas again, ahead of the others. Their look-ups and downloads stand."""
@@ -128,22 +120,6 @@ class OutboundQueue:
         """Whether its look-up of the content index preceded the joining of an equal file that is ahead of it."""
         earlier_name = self._joined_names.get(candidate.sha256 or "", candidate.name)
         return not candidate.has_history and earlier_name not in (candidate.name, *candidate.indexed_names)
-
-    def _index_candidate(self, load: Future[Candidate], earlier_loads: Sequence[Future[Candidate]]) -> Candidate:
-        """Join the content index now, not between two runs. A name that is then not sent can only cause a hold."""
-        candidate = load.result()
-        decision = decide_admission(candidate, SpoolTraces(), (), self._loader.policy, clock.get_now())
-        if candidate.is_indexed or decision.action is not AdmissionAction.SEND or self._lacks_earlier_name(candidate):
-            return candidate
-        sha256 = candidate.get_queued().get_sha256()
-        # Of two equal files, the earlier must be listed first.
-        earlier_objects = (earlier.result().queued for earlier in earlier_loads if not earlier.exception())
-        if any(queued and queued.sha256 == sha256 for queued in earlier_objects):
-            return candidate
-        with contextlib.suppress(StorageError):  # The sender tries again, and reports the error.
-            self._bucket.content_index.add_name(sha256, candidate.name, candidate.content_entry)
-            return dataclasses.replace(candidate, is_indexed=True)
-        return candidate
 
 
 def _fits_in_batch(candidate: Candidate, batch: Sequence[Candidate]) -> bool:

@@ -1,14 +1,14 @@
 """Takes admitted remessas into SAÍDA, out of it, and to their outcomes. One that fails a step skips the rest."""
 
-import enum
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from typing import NamedTuple
 
 from van_agent.bucket.bucket import Bucket
 from van_agent.cycle.outbound.admission import Candidate
 from van_agent.cycle.outbound.claims import ClaimLostError, abandon_attempt, claim_for_send
+from van_agent.cycle.outbound.loader import CandidateLoader, Machine
 from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks
@@ -29,11 +29,6 @@ from van_agent.spool.spool import Spool, SpoolSnapshot
 from van_agent.system import clock
 
 
-class Revalidation(enum.Enum):
-    CURRENT = enum.auto()
-    STALE = enum.auto()
-
-
 class RevalidatedBatch(NamedTuple):
     current: list[Candidate]
     stale: list[Candidate]
@@ -47,30 +42,21 @@ class ClaimedBatch(NamedTuple):
 
 class Sender:
     def __init__(
-        self,
-        ledger: Ledger,
-        bucket: Bucket,
-        spool: Spool,
-        executor: Executor,
-        tasks: BackgroundTasks,
-        reporter: Reporter,
+        self, bucket: Bucket, machine: Machine, executor: Executor, tasks: BackgroundTasks, reporter: Reporter
     ) -> None:
-        self._ledger, self._bucket, self._spool, self._reporter = ledger, bucket, spool, reporter
-        self._executor, self._tasks = executor, tasks
-        self._outbox = Outbox(ledger, bucket, spool, reporter)
+        self._bucket, self._ledger, self._spool, self._reporter = bucket, machine.ledger, machine.spool, reporter
+        self._executor, self._tasks, self._loader = executor, tasks, CandidateLoader(bucket, machine)
+        self._outbox = Outbox(machine.ledger, bucket, machine.spool, reporter)
 
     def revalidate_batch(self, batch: Sequence[Candidate]) -> RevalidatedBatch:
         """Check each object and staged file, and add its name to the content index as admission read it."""
         result = RevalidatedBatch([], [])
-        checks: list[list[Future[Revalidation]]] = []
-        for candidate in batch:
-            checks.append([self._executor.submit(self._revalidate_object, candidate)])
-            if not candidate.is_indexed:
-                checks[-1].append(self._executor.submit(self._index_content, candidate))
-        for candidate, futures in zip(batch, checks, strict=True):
+        submit = self._executor.submit
+        checks = [(submit(self._is_object_current, item), submit(self._join_content_index, item)) for item in batch]
+        for candidate, (object_check, index_check) in zip(batch, checks, strict=True):
             with self._reporter.isolate_errors(candidate.name, text.STAYS_QUEUED):
-                is_stale = Revalidation.STALE in [future.result() for future in futures]
-                (result.stale if is_stale else result.current).append(candidate)
+                is_current = all((object_check.result(), index_check.result()))
+                (result.current if is_current else result.stale).append(candidate)
         return result
 
     def claim_batch(self, batch: Sequence[Candidate]) -> ClaimedBatch:
@@ -129,25 +115,23 @@ class Sender:
                 self._tasks.add_task(evidence.name, functools.partial(self._outbox.dispatch_entry, entry))
         return sends
 
-    def _revalidate_object(self, candidate: Candidate) -> Revalidation:
+    def _is_object_current(self, candidate: Candidate) -> bool:
         name, queued = candidate.name, candidate.get_queued()
+        is_staged = self._spool.outbound.has_staged_content(name, queued.get_sha256())
         current = self._bucket.remessas.head_queued(name)
-        if (
-            current
-            and queued.is_same_version(current)
-            and self._spool.outbound.has_staged_content(name, queued.get_sha256())
-        ):
-            return Revalidation.CURRENT
-        return Revalidation.STALE
+        return is_staged and current is not None and queued.is_same_version(current)
 
-    def _index_content(self, candidate: Candidate) -> Revalidation:
+    def _join_content_index(self, candidate: Candidate) -> bool:
+        """Return False if admission's facts about equal files are out of date, as after a cancellation of one."""
         try:
-            self._bucket.content_index.add_name(
-                candidate.get_queued().get_sha256(), candidate.name, candidate.content_entry
-            )
+            sha256 = candidate.get_queued().get_sha256()
+            self._bucket.content_index.add_name(sha256, candidate.name, candidate.content_entry)
         except PreconditionFailedError:
-            return Revalidation.STALE
-        return Revalidation.CURRENT
+            return False
+        # A name that was already listed changes nothing when it gets a claim or an answer.
+        return not candidate.content_entry or set(self._loader.load_content(candidate).same_content_names) <= set(
+            candidate.same_content_names
+        )
 
     def _build_entry(self, candidate: Candidate, evidence: SendEvidence) -> OutboxEntry:
         name, queued, now = candidate.name, candidate.get_queued(), clock.get_now()
