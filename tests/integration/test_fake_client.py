@@ -1,5 +1,6 @@
 import re
 import subprocess
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -72,6 +73,7 @@ def test_invalid_variable_is_named_and_nothing_is_sent(agent, variable, value):
         ("sem-conexao", 1, 10060, [(2, 10060)], 0, "outbound"),
         ("falha-de-execucao", 70, None, [], 0, "outbound"),
         ("falha-ao-iniciar", 3, None, [], 0, "outbound"),
+        ("saida-silenciosa", 0, None, [], 0, "outbound"),
     ],
 )
 def test_behaviour_effects(agent, behaviour, exit_code, result_code, expected_log, delivery_count, location):
@@ -157,3 +159,55 @@ def test_inbound_file_is_overwritten_only_with_the_option(agent, overwrite, expe
 def test_second_connection_is_refused(agent):
     agent.start_hung_cycle("recepcao", "conexao")
     assert run_client(agent, "-m", "R").returncode == 1 and read_log(agent) == [(2, 508)]
+
+
+def test_restart_stamp_has_the_senders_date_and_a_counter(agent):
+    agent.offer_retornos(X)
+    run_client(agent, "-m", "R", behaviour="queda")
+    [name] = list_file_names(agent.inbound_directory / "RESTART")
+    stamp = name.removeprefix(f"{X}.")
+    assert stamp[14:] == "0001"
+    assert datetime.strptime(stamp[:14], "%Y%m%d%H%M%S") < datetime.now() - timedelta(weeks=2)
+
+
+@pytest.mark.parametrize(
+    ("variables", "suffix_pattern"),
+    [
+        ({"DIGITOS_DO_CARIMBO": 18}, r"\.\d{14}0001"),
+        ({"DIGITOS_DO_CARIMBO": 14, "SEPARADOR_DO_CARIMBO": "_"}, r"_\d{14}"),
+    ],
+)
+def test_backup_stamp_variants(agent, variables, suffix_pattern):
+    send_remessa(agent, **variables)
+    [name] = list_file_names(agent.backup_directory)
+    assert re.fullmatch(re.escape(A) + suffix_pattern, name)
+
+
+def test_refused_retorno_shows_only_on_its_end_line(agent):
+    agent.offer_retornos(X)
+    assert run_client(agent, "-m", "R", RECUSAR_RETORNOS=".", CODIGO_DA_RECUSA_DE_RETORNO=1104).returncode == 0
+    assert (read_log(agent), read_result_code(agent)) == ([(2, 0), (6, 0), (7, 1104), (3, 0)], 0)
+    assert not list_file_names(agent.inbound_directory) and list_file_names(agent.mailbox_directory) == [X]
+
+
+@pytest.mark.parametrize(
+    ("variables", "exit_code", "result_code", "expected_log"),
+    [
+        ({"SONDA": "silenciosa"}, 0, None, []),
+        ({"CODIGO_DA_SONDA": 2}, 1, 2, [(2, 0), (3, 0)]),
+        ({"CODIGO_AO_CONECTAR_NA_SONDA": 502}, 1, 502, [(2, 502)]),
+    ],
+)
+def test_probe_fault_affects_no_send(agent, variables, exit_code, result_code, expected_log):
+    assert run_client(agent, "-m", "S", "-f", "^$", **variables).returncode == exit_code
+    assert (read_log(agent), read_result_code(agent)) == (expected_log, result_code)
+    assert send_remessa(agent, **variables).returncode == 0
+    assert read_log(agent) == expected_log + SUCCESSFUL_SEND
+
+
+@pytest.mark.parametrize(
+    "variables", [{"behaviour": "travado"}, {"behaviour": "identidade", "GRAVAR_LOG": "nao", "SONDA": "sem-falha"}]
+)
+def test_send_fault_affects_no_probe(agent, variables):
+    assert run_client(agent, "-m", "S", "-f", "^$", **variables).returncode == 0
+    assert read_log(agent) == [(2, 0), (3, 0)]

@@ -45,23 +45,23 @@ class VariableReader:
 
     def read_choice[T: enum.StrEnum](self, name: str, default: T) -> T:
         choices = type(default)
-        return choices(self._read_matching(name, "|".join(choices), f"um destes: {', '.join(choices)}") or default)
+        return choices(self.read_matching(name, "|".join(choices), f"um destes: {', '.join(choices)}") or default)
 
     def read_flag(self, name: str, default: bool) -> bool:
-        value = self._read_matching(name, "sim|nao", "sim ou nao")
+        value = self.read_matching(name, "sim|nao", "sim ou nao")
         return value == "sim" if value else default
 
     def read_integer[T](self, name: str, default: T, pattern: str = r"\d{1,6}", hint: str = "") -> int | T:
-        value = self._read_matching(name, pattern, hint or "até seis algarismos")
+        value = self.read_matching(name, pattern, hint or "até seis algarismos")
         return int(value) if value else default
 
     def read_seconds(self, name: str) -> float:
-        return float(self._read_matching(name, r"\d{1,5}(\.\d+)?", "segundos, como 1.5") or 0)
+        return float(self.read_matching(name, r"\d{1,5}(\.\d+)?", "segundos, como 1.5") or 0)
 
     def read_regex(self, name: str) -> str | None:
         return _compile_regex(VARIABLE_PREFIX + name, self.read_text(name)).pattern or None
 
-    def _read_matching(self, name: str, pattern: str, hint: str) -> str:
+    def read_matching(self, name: str, pattern: str, hint: str) -> str:
         if (value := self.read_text(name)) and not re.fullmatch(pattern, value, re.ASCII):
             raise UsageError(f'{VARIABLE_PREFIX}{name}: "{value}" não serve; use {hint}')
         return value
@@ -87,6 +87,11 @@ def load_scenario(variables: VariableReader) -> Scenario:
         startup_error_text=variables.read_text("MENSAGEM_AO_INICIAR") or defaults.startup_error_text,
         first_attempt_code=variables.read_integer("CODIGO_DA_PRIMEIRA_TENTATIVA", defaults.first_attempt_code),
         send_connection_code=variables.read_integer("CODIGO_AO_CONECTAR_PARA_ENVIAR", defaults.send_connection_code),
+        probe_behaviour=variables.read_choice("SONDA", defaults.probe_behaviour),
+        probe_result_code=variables.read_integer("CODIGO_DA_SONDA", defaults.probe_result_code),
+        probe_connection_code=variables.read_integer("CODIGO_AO_CONECTAR_NA_SONDA", defaults.probe_connection_code),
+        refused_retornos=variables.read_regex("RECUSAR_RETORNOS"),
+        reception_refusal_code=variables.read_integer("CODIGO_DA_RECUSA_DE_RETORNO", defaults.reception_refusal_code),
         overwrites_inbound=variables.read_flag("SOBREPOR", defaults.overwrites_inbound),
         unlogged_names=variables.read_regex("ENTREGAR_SEM_LOG"),
         writes_log=variables.read_flag("GRAVAR_LOG", defaults.writes_log),
@@ -94,7 +99,11 @@ def load_scenario(variables: VariableReader) -> Scenario:
         replace_log_after_lines=variables.read_integer("TROCAR_LOG_APOS", None, r"[1-9]\d{0,5}", "de 1 a 999999"),
         log_replacement=variables.read_choice("TROCA_DO_LOG", defaults.log_replacement),
         writes_result_file=variables.read_flag("GRAVAR_ERR", defaults.writes_result_file),
-        timestamp_digits=variables.read_integer("DIGITOS_DO_CARIMBO", defaults.timestamp_digits, "14|17", "14 ou 17"),
+        timestamp_digits=variables.read_integer(
+            "DIGITOS_DO_CARIMBO", defaults.timestamp_digits, "14|17|18", "14, 17 ou 18"
+        ),
+        backup_separator=variables.read_matching("SEPARADOR_DO_CARIMBO", "[-._~]", "um destes: - . _ ~")
+        or defaults.backup_separator,
         profile=variables.read_text("PERFIL") or defaults.profile,
     )
 

@@ -25,6 +25,18 @@ class Behaviour(enum.StrEnum):
     HANG = "travado"
     IGNORE_FILTER = "ignora-filtro"
     NO_ALTERNATION = "sem-alternancia"
+    SILENT_EXIT = "saida-silenciosa"
+
+
+class ProbeBehaviour(enum.StrEnum):
+    """The values of `STCP_ENCENADO_SONDA`. A probe is a `-m S` run whose filter matches no file in SAÍDA."""
+
+    DEFAULT = "padrao"
+    """The scenario applies as to any run, except that a probe never hangs."""
+    NO_FAULT = "sem-falha"
+    """No fault of the scenario applies, those of the log included."""
+    HANG = "travada"
+    SILENT_EXIT = "silenciosa"
 
 
 class Phase(enum.StrEnum):
@@ -84,8 +96,16 @@ class Scenario:
     """If not 0, a connection attempt fails with this code before the one that decides the run."""
     send_connection_code: int = 0
     """If not 0, a run with a file to send fails to connect with this code. Probes and receptions connect."""
+    probe_behaviour: ProbeBehaviour = ProbeBehaviour.DEFAULT
+    probe_result_code: int = 0
+    """If not 0, a probe connects well, then writes this code to the result file and exits 1."""
+    probe_connection_code: int = 0
+    """If not 0, a probe fails to connect with this code. Sends and receptions connect."""
     overwrites_inbound: bool = False
-    """The profile's "Sobrepor" option."""
+    """The profile's "Sobrepor" option. Without it, a name that is already in ENTRADA is refused with 413."""
+    refused_retornos: str | None = None
+    """A regex: the retornos that it matches stay at the bank, with `reception_refusal_code` on their 0007 line."""
+    reception_refusal_code: int = 412
     unlogged_names: str | None = None
     """A regex: the retornos that it matches are delivered with no log line."""
     writes_log: bool = True
@@ -96,4 +116,7 @@ class Scenario:
     log_replacement: LogReplacement = LogReplacement.ROTATE
     writes_result_file: bool = True
     timestamp_digits: int = 17
+    """The length of the stamp in BACKUP: 14, 17 with milliseconds, or 18 with a counter, as in RESTART."""
+    backup_separator: str = "."
+    """What stands between the name and the stamp in BACKUP."""
     profile: str = DEFAULT_PROFILE
