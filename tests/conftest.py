@@ -12,7 +12,7 @@ from botocore.loaders import JSONFileLoader
 from stcp_encenado.sandbox.bucket import S3Server, SandboxBucket, start_embedded_server
 from stcp_encenado.sandbox.environment import isolate_environment
 from tests.support.fault_proxy import FaultProxy
-from tests.support.harness import AgentHarness
+from tests.support.harness import AgentHarness, CommandRunner
 from tests.support.http_server import MonitorServer, RecordingServer
 from van_agent.system import clock
 
@@ -94,10 +94,18 @@ def second_agent(tmp_path, bucket, capsys):
 
 
 @pytest.fixture
+def laptop(bucket, capsys):
+    """An operator's computer, with only the VAN_S3_ settings of the same bucket."""
+    runner = CommandRunner(bucket, capsys)
+    yield runner
+    runner.kill_processes()
+
+
+@pytest.fixture
 def proxy(agent, request):
-    """A fault-injecting proxy in front of the bucket, for `agent` and, if the test has one, `second_agent`."""
+    """A fault-injecting proxy in front of the bucket, for `agent` and for the test's `second_agent` and `laptop`."""
     with FaultProxy(agent.bucket.server.endpoint) as proxy:
-        for name in {"agent", "second_agent"}.intersection(request.fixturenames):
+        for name in {"agent", "second_agent", "laptop"}.intersection(request.fixturenames):
             request.getfixturevalue(name).variables["VAN_S3_ENDPOINT"] = proxy.url
         yield proxy
 

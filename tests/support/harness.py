@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import subprocess
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -35,23 +34,20 @@ class CommandResult(NamedTuple):
         return json.loads(self.output)["resultados"]
 
 
-class AgentHarness(Installation):
-    def __init__(self, root_directory, bucket, capsys):
-        super().__init__(root_directory)
-        self.create_directories()
+class CommandRunner:
+    """A computer that has only the bucket's settings."""
+
+    def __init__(self, bucket, capsys):
         self.bucket, self._capsys, self._processes = bucket, capsys, []
-        self.variables = self.get_variables() | bucket.get_variables() | {"VAN_AGENT_NAME_PATTERN": r"^PAG_.+\.REM$"}
+        self.variables = bucket.get_variables()
 
     def kill_processes(self):
         for process in self._processes:
             process.kill()
             process.wait()
             process.stdout.close()
-        self._kill_client_processes()
 
-    # Running commands
-
-    def build_environment(self, behaviour="sucesso", **overrides):
+    def build_environment(self, behaviour=None, **overrides):
         """Return the process environment. An override of None unsets its variable.
 
         A name that starts with none of VAN_, AWS_, PYTHON, HTTP and NO_ gets the fake client's prefix.
@@ -93,8 +89,46 @@ class AgentHarness(Installation):
         """Run the installed executable. Unlike `run_mode`, this works from a proxy hook, during another run."""
         return self.wait_for_exit(self.start_process(mode, *arguments, **overrides))
 
+    def list_open_incidents(self, **overrides):
+        """Return a sorted (name, kind) pair for each incident that `situacao` lists."""
+        events = self.run_mode("situacao", "--json", **overrides).events
+        incident_events = (event for event in events if "ocorrencia" in event.get("dados", {}))
+        return sorted((event["assunto"], event["dados"]["ocorrencia"]) for event in incident_events)
+
+    def list_names_with_open_incident(self, names):
+        open_names = {name for name, _ in self.list_open_incidents()}
+        return [name for name in names if name in open_names]
+
+    def has_open_incident(self, name):
+        return bool(self.list_names_with_open_incident([name]))
+
+    def get_conclusion(self, name):
+        return self.run_mode("conferir", "--arquivo", name, "--json").events[-1]["dados"]["conclusao"]
+
+    def _build_result(self, exit_code, output):
+        print(output)
+        assert "Traceback" not in output and self.bucket.server.secret_access_key not in output
+        return CommandResult(exit_code, output)
+
+
+class AgentHarness(Installation, CommandRunner):
+    def __init__(self, root_directory, bucket, capsys):
+        Installation.__init__(self, root_directory)
+        CommandRunner.__init__(self, bucket, capsys)
+        self.create_directories()
+        self.variables |= self.get_variables() | {"VAN_AGENT_NAME_PATTERN": r"^PAG_.+\.REM$"}
+
+    def kill_processes(self):
+        super().kill_processes()
+        self._kill_client_processes()
+
+    # Interrupting commands
+
     def start_hung_cycle(self, mode, phase, **overrides):
-        """Return the agent's process and the client's process id, once the client hangs in `phase`."""
+        """Return the agent's process and the client's process id, once the client hangs in `phase`.
+
+        The probe that precedes a send does not hang.
+        """
         earlier_count = len(self.read_events(EventType.HANG))
         process = self.start_process(mode, behaviour="travado", TRAVAR_EM=phase, **overrides)
         wait_until(lambda: self.read_events(EventType.HANG)[earlier_count:] or process.poll() is not None)
@@ -180,12 +214,23 @@ class AgentHarness(Installation):
     # Reading state
 
     def list_client_runs(self):
-        """Return the arguments of each client run."""
+        """Return the arguments of each client run, probes included."""
         return [event["argumentos"] for event in self.read_events(EventType.RUN)]
 
+    def list_transfer_runs(self):
+        """Return the arguments of each client run that is not a probe."""
+        return [run for run in self.list_client_runs() if not _is_probe(run)]
+
+    def count_probes(self):
+        return sum(map(_is_probe, self.list_client_runs()))
+
     def list_run_options(self, option):
-        """Return the value of `option` in each client run that has it."""
-        return [run[run.index(option) + 1] for run in self.list_client_runs() if option in run]
+        """Return the value of `option` in each client run that has it and is not a probe."""
+        return [run[run.index(option) + 1] for run in self.list_transfer_runs() if option in run]
+
+    def list_public_keys(self, prefix=""):
+        """Return the bucket's keys without those under `_van-agent/`, which the backend never reads."""
+        return [key for key in self.bucket.list_keys(prefix) if "/_van-agent/" not in key]
 
     def list_queued_names(self):
         return [key.removeprefix("saida/") for key in self.bucket.list_keys("saida/")]
@@ -217,18 +262,6 @@ class AgentHarness(Installation):
         receptions = {envelope["arquivo"]: envelope["recepcao"] for envelope in self.list_envelopes("recepcao-")}
         return {name: (info["logDoCicloLido"], info["correlacionado"]) for name, info in receptions.items()}
 
-    def list_names_with_open_incident(self, names):
-        """Return those of `names` that `situacao` shows together with a command that closes an incident."""
-        texts = (json.dumps(event, ensure_ascii=False) for event in self.run_mode("situacao", "--json").events)
-        incident_texts = [text for text in texts if re.search("(--modo=|van-agent )(resolver|liberar|cancelar)", text)]
-        return [name for name in names if any(name in text for text in incident_texts)]
-
-    def has_open_incident(self, name):
-        return bool(self.list_names_with_open_incident([name]))
-
-    def get_conclusion(self, name):
-        return self.run_mode("conferir", "--arquivo", name, "--json").events[-1]["dados"]["conclusao"]
-
     def read_journal(self):
         paths = sorted((self.ledger_directory / "diario").iterdir())
         return [json.loads(line) for path in paths for line in path.read_bytes().splitlines()]
@@ -256,12 +289,11 @@ class AgentHarness(Installation):
                 if any("encenado" in argument or "time.sleep" in argument for argument in process.cmdline()):
                     process.kill()
 
-    def _build_result(self, exit_code, output):
-        print(output)
-        assert "Traceback" not in output and self.bucket.server.secret_access_key not in output
-        return CommandResult(exit_code, output)
-
 
 def build_decision_arguments(*names, result=None):
     arguments = [argument for name in names for argument in ("--arquivo", name)]
     return [*arguments, *(["--resultado", result] if result else []), "--motivo", OPERATOR_REASON]
+
+
+def _is_probe(arguments):
+    return any(argument.startswith("^SONDA_") for argument in arguments)

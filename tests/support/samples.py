@@ -15,7 +15,10 @@ OPERATOR_REASON = "confirmado por telefone com a tesouraria"
 # The (logDoCicloLido, correlacionado) pairs of a reception envelope.
 CORRELATED, QUARANTINED, UNKNOWN_PROVENANCE = (True, True), (True, False), (False, False)
 
-CLAIM_PREFIX = "processados/_van-agent/reservas/"
+SHARED_PREFIX = "processados/_van-agent/"
+CLAIM_PREFIX, INDEX_PREFIX = f"{SHARED_PREFIX}reservas/", f"{SHARED_PREFIX}conteudos/"
+INCIDENT_PREFIX, DECISION_PREFIX = f"{SHARED_PREFIX}ocorrencias/", f"{SHARED_PREFIX}decisoes/"
+PAUSE_PREFIX, FORMAT_MARKER_KEY = f"{SHARED_PREFIX}pausas/", f"{SHARED_PREFIX}formato-3"
 
 
 def get_claim_key(name):
