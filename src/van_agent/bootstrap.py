@@ -32,6 +32,7 @@ def run_mode(mode: Mode, request: Request, report: Report) -> None:
         uses_bucket=mode.uses_bucket,
         allows_bucket_only=mode.allows_bucket_only,
         survives_without_bucket=mode.survives_without_bucket,
+        validates_bucket_if_set=mode.validates_bucket_if_set,
     )
     report.redact_secrets(configuration.secrets)
     ledger_directory = configuration.directories.get("ledger_dir")

@@ -6,10 +6,12 @@ import contextlib
 import gc
 import io
 import os
+import re
 import signal
 import sys
+import unicodedata
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -29,15 +31,23 @@ from van_agent.output.report import EXIT_RUNTIME_ERROR, EXIT_SUCCESS, Output, Re
 from van_agent.output.terminal import TerminalConsole
 from van_agent.system import clock
 
+_VALUE_OPTIONS = ("modo", "config", "arquivo", "motivo", "resultado", "de", "ate", "destino")
+_FLAGS = ("todos", "json", "version")
+# With two dashes, even a mistyped option. A word processor turns those into one long dash.
+_OPTION = re.compile(rf"--(\w|$)|/\?$|[-\u2010-\u2015]+({'|'.join((*_VALUE_OPTIONS, *_FLAGS))}|help|h)(=|$)")
 _MAX_VALUE_LENGTH = 2000
-_DATE_FORMATS = ("%d/%m/%Y", "%Y-%m-%d")
+_DATE_PATTERNS = (
+    r"(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.](?P<year>\d\d|\d{4})",
+    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+)
+# Windows cannot convert a local time outside these years.
 _YEARS = range(1971, 3000)
 
 
 def main() -> None:
     # Start-up makes many long-lived objects and no garbage. `bootstrap` turns the collector back on.
     gc.disable()
-    # Each mode uses a fraction of the agent and of its libraries: `pausar`, for one, never loads boto3.
+    # Each mode uses a fraction of the agent and of its libraries: `ensaio`, for one, never loads boto3.
     if sys.version_info >= (3, 15):  # noqa: UP036 (the tests under Wine run 3.14)
         sys.set_lazy_imports("all")
     # pydantic would search every installed package for plugins, which could also observe the secrets.
@@ -67,9 +77,14 @@ def run_command(arguments: Sequence[str]) -> int:
         message = Message(str(error), error.hint)
     except click.Abort:  # A second Ctrl+C, while the first was being reported.
         return EXIT_RUNTIME_ERROR
-    report = _create_report(None, as_json=not {"--json", "-json"}.isdisjoint(arguments))
+    report = _create_report(None, as_json=not {"--json", "-json"}.isdisjoint(map(_normalize_word, arguments)))
     report.emit_error(Subject.COMMAND, ConfigurationError(message))
     return report.close_report()
+
+
+def _normalize_word(word: str) -> str:
+    """Lower case, without accents."""
+    return re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFD", word.strip())).lower()
 
 
 def _declare_option(name: str, **attributes: Any) -> click.Option:
@@ -79,22 +94,29 @@ def _declare_option(name: str, **attributes: Any) -> click.Option:
 
 @click.command(
     add_help_option=False,
-    context_settings={"allow_extra_args": True},
+    context_settings={"allow_extra_args": True, "token_normalize_func": _normalize_word},
     params=[
-        *map(_declare_option, ("modo", "config", "arquivo", "motivo", "resultado", "de", "ate", "destino")),
-        *(_declare_option(name, is_flag=True) for name in ("todos", "json", "version")),
+        *map(_declare_option, _VALUE_OPTIONS),
+        *(_declare_option(name, is_flag=True) for name in _FLAGS),
         click.Option(["help", "--help", "-help", "-h"], is_flag=True),
     ],
 )
 @click.pass_context
 def _command(context: click.Context, /, **options: Any) -> int:
+    # click takes whatever follows an option as its value: `--motivo --help` would be a decision with a reason.
+    for option in _VALUE_OPTIONS:
+        for value in options[option]:
+            if _OPTION.match(_normalize_word(value)):
+                raise ConfigurationError(text.OPTION_AS_VALUE.fill_template(option=option, value=value))
+    arguments = list(context.args)
+    if arguments and (not options["modo"] or _normalize_word(arguments[0]) in MODES):
+        options["modo"] += (arguments.pop(0),)
+    options["modo"] = tuple(map(_normalize_word, options["modo"]))
     if options["help"] or options["version"]:
         with contextlib.suppress(OSError):
             click.echo(text.format_help(_get_value(options, "modo")) if options["help"] else f"van-agent {__version__}")
         return EXIT_SUCCESS
-    if context.args:
-        raise ConfigurationError(text.EXTRA_ARGUMENT.fill_template(argument=context.args[0]))
-    mode = _select_mode(options)
+    mode = _select_mode(options, arguments)
     request = _build_request(mode, options)
     report = _create_report(mode, as_json=request.as_json)
     with report.isolate_process_errors(mode.name):
@@ -111,11 +133,15 @@ def _create_report(mode: Mode | None, *, as_json: bool) -> Report:
     return Report(output, retry_hint=RETRY_HINT if mode and mode.is_cycle else "")
 
 
-def _select_mode(options: dict[str, Any]) -> Mode:
+def _select_mode(options: dict[str, Any], extra_arguments: Sequence[str]) -> Mode:
+    if len(set(options["modo"])) > 1:
+        raise ConfigurationError(text.SEVERAL_MODES.fill_template(modes=", ".join(options["modo"])))
     name = _get_value(options, "modo")
     if name not in MODES:
         template = text.UNKNOWN_MODE if name else text.MISSING_MODE
         raise ConfigurationError(template.fill_template(mode=name, modes=", ".join(MODES)))
+    if extra_arguments:
+        raise ConfigurationError(text.EXTRA_ARGUMENT.fill_template(argument=extra_arguments[0], mode=name))
     mode = MODES[name]
     # `transmissao --arquivo X` must never pass for "send only X".
     for option in options:
@@ -133,14 +159,16 @@ def _select_mode(options: dict[str, Any]) -> Mode:
 
 
 def _build_request(mode: Mode, options: dict[str, Any]) -> Request:
-    config, destination = _get_value(options, "config"), _get_value(options, "destino")
+    config, destination, reason = (_get_value(options, option) for option in ("config", "destino", "motivo"))
+    if re.fullmatch(r"\W*texto\W*", reason, re.IGNORECASE):
+        raise ConfigurationError(text.PLACEHOLDER_AS_REASON)
     request = Request(
         mode.name,
         config_path=Path(config) if config else None,
         as_json=options["json"],
         # Only a decision, which always has a reason, takes several names.
         names=_get_values(options, "arquivo", is_repeatable="motivo" in mode.options),
-        reason=_get_value(options, "motivo") or "",
+        reason=reason,
         resolution=_parse_resolution(options),
         destination=Path(destination) if destination else None,
     )
@@ -150,13 +178,13 @@ def _build_request(mode: Mode, options: dict[str, Any]) -> Request:
         raise ConfigurationError(text.BAD_STATEMENT_FILE.fill_template(value=destination))
     start_date, end_date = _parse_date(options, "de"), _parse_date(options, "ate")
     if start_date > end_date:
-        raise ConfigurationError(text.REVERSED_PERIOD)
+        raise ConfigurationError(text.REVERSED_PERIOD.fill_template(start=start_date, end=end_date))
     return request._replace(start_date=start_date, end_date=end_date)
 
 
 def _get_values(options: dict[str, Any], option: str, *, is_repeatable: bool = False) -> list[str]:
-    values: list[str] = list(dict.fromkeys(value.strip() for value in options[option]))
-    if "" in values or (len(values) > 1 and not is_repeatable):
+    values: list[str] = list(dict.fromkeys(options[option]))
+    if not all(map(str.strip, values)) or (len(values) > 1 and not is_repeatable):
         raise ConfigurationError(text.NEEDS_ONE_VALUE.fill_template(option=option))
     if any(len(value) > _MAX_VALUE_LENGTH for value in values):
         raise ConfigurationError(text.VALUE_TOO_LONG.fill_template(option=option, limit=_MAX_VALUE_LENGTH))
@@ -164,14 +192,15 @@ def _get_values(options: dict[str, Any], option: str, *, is_repeatable: bool = F
     return [value.encode(errors="replace").decode() for value in values] if option in ("arquivo", "motivo") else values
 
 
-def _get_value(options: dict[str, Any], option: str) -> str | None:
-    return next(iter(_get_values(options, option)), None)
+def _get_value(options: dict[str, Any], option: str) -> str:
+    """Empty if `option` is absent."""
+    return next(iter(_get_values(options, option)), "").strip()
 
 
 def _parse_resolution(options: dict[str, Any]) -> Resolution:
     value = _get_value(options, "resultado") or Resolution.ACKNOWLEDGED
     try:
-        resolution = Resolution(value.lower().replace("ã", "a"))
+        resolution = Resolution(re.sub(r"[ _]", "-", _normalize_word(value)))
     except ValueError:
         raise ConfigurationError(text.BAD_RESULT.fill_template(value=value)) from None
     if options["todos"] and resolution is not Resolution.ACKNOWLEDGED:
@@ -180,11 +209,13 @@ def _parse_resolution(options: dict[str, Any]) -> Resolution:
 
 
 def _parse_date(options: dict[str, Any], option: str) -> date:
-    if not (value := _get_value(options, option)):
-        return clock.convert_to_local(clock.get_now()).date()
-    for date_format in _DATE_FORMATS:
-        with contextlib.suppress(ValueError):
-            # Windows cannot convert a local time outside these years.
-            if (parsed := date.strptime(value, date_format)).year in _YEARS:
-                return parsed
+    value = _get_value(options, option) or "hoje"
+    if (days_ago := {"hoje": 0, "ontem": 1}.get(_normalize_word(value))) is not None:
+        return clock.convert_to_local(clock.get_now()).date() - timedelta(days_ago)
+    for pattern in _DATE_PATTERNS:
+        if match := re.fullmatch(pattern, value):
+            year = int(match["year"]) + (2000 if len(match["year"]) == 2 else 0)
+            with contextlib.suppress(ValueError):
+                if year in _YEARS:
+                    return date(year, int(match["month"]), int(match["day"]))
     raise ConfigurationError(text.BAD_DATE.fill_template(option=option, value=value))

@@ -2,6 +2,7 @@
 
 # Each mode's code is loaded only when its lambda runs.
 __lazy_modules__ = [
+    "van_agent.commands.configure",
     "van_agent.commands.decisions",
     "van_agent.commands.health",
     "van_agent.commands.inspection",
@@ -16,6 +17,7 @@ import enum
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from van_agent.commands.configure import save_settings
 from van_agent.commands.decisions import (
     cancel_remessas,
     pause_transmission,
@@ -48,6 +50,7 @@ class Mode(NamedTuple):
     other_options: tuple[str, ...] = ()
     scope: SettingsScope = SettingsScope.AGENT
     uses_bucket: bool = True
+    validates_bucket_if_set: bool = False
     allows_bucket_only: bool = False
     # It does what it can with the ledger alone.
     survives_without_bucket: bool = False
@@ -79,6 +82,13 @@ MODES = {
             is_cycle=True,
         ),
         Mode("ensaio", lambda services: run_preflight(services), uses_bucket=False, is_preflight=True),
+        Mode(
+            "configurar",
+            lambda services: save_settings(services),
+            uses_bucket=False,
+            validates_bucket_if_set=True,
+            is_journalled=False,
+        ),
         Mode(
             "situacao",
             lambda services: check_health(services),

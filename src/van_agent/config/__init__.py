@@ -1,1 +1,1 @@
-"""Settings, from the environment and the `--config` file."""
+"""Settings, from the environment and the config file."""

@@ -1,8 +1,9 @@
-"""Parses the dotenv file named by `--config`, refusing whatever dotenv would misread in silence."""
+"""The dotenv file: where it is by default, and its lines. What dotenv would misread in silence is refused."""
 
 import io
 import os
 import re
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,12 +13,14 @@ from van_agent.domain.errors import ConfigurationError
 from van_agent.domain.events import Message
 from van_agent.messages import settings as text
 
+DEFAULT_FILE_NAME = "van-agent.env"
+PATH_SUFFIXES = ("_DIR", "_EXE", "_INI", "_CA_BUNDLE")
 MAX_FILE_BYTES = 256 * 1024
 JOINED_VARIABLE = re.compile(r"(VAN_(?:AGENT|S3)|AWS)_[A-Z0-9_]+(?=\s*=)", re.IGNORECASE)
 _SCRIPT_LINE = re.compile(r"^[ \t]*(?:@?[ \t]*(setx?)[ \t]+[^=\s]|(\$env:))", re.IGNORECASE | re.MULTILINE)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 _QUOTED_NETWORK_PATH = re.compile(r"""[^=]*=\s*["']\\\\[^\\]""")
-_PATH_SUFFIXES = ("_DIR", "_EXE", "_INI", "_CA_BUNDLE", "_PROFILE")
+_UNDECODABLE = re.compile(r"[\ufffd\ud800-\udfff]")
 _UNQUOTED_VALUE_WITH_COMMENT = re.compile(r"""[^=]*=[ \t]*([^"'\s].*?\s#(.*))""")
 
 
@@ -32,6 +35,29 @@ class ConfigFile:
     rejected_names: set[str] = field(default_factory=set)
     # True for a file that was read and sets nothing.
     is_empty: bool = False
+
+
+def find_launcher() -> Path | None:
+    """The executable that started this process. `python -m van_agent` has none."""
+    # The launcher that pip makes on Windows drops its own ".exe" from argv.
+    candidates = [sys.executable] if getattr(sys, "frozen", False) else [f"{sys.argv[0]}.exe", sys.argv[0]]
+    paths = (Path(os.path.abspath(candidate)) for candidate in candidates)
+    return next((path for path in paths if path.is_file() and path.suffix != ".py"), None)
+
+
+def get_default_path() -> Path | None:
+    launcher = find_launcher()
+    return launcher.with_name(DEFAULT_FILE_NAME) if launcher else None
+
+
+def format_line(name: str, value: str) -> str:
+    """The plainest line that reads back as `value`. Raise ConfigurationError if none does."""
+    escaped_value = re.sub(r"[\\']", r"\\\g<0>", value)
+    for line in (f"{name}={value}", f"{name}='{value}'", f"{name}='{escaped_value}'"):
+        binding = next(parse_stream(io.StringIO(line)))
+        if (binding.value or "").strip() == value and not _find_line_error(binding, name, {}):
+            return line
+    raise ConfigurationError(text.UNSAVABLE_VALUE.fill_template(name=name))
 
 
 def parse_config_file(path: Path) -> ConfigFile:
@@ -66,7 +92,8 @@ def _read_text(path: Path) -> str:
         raise ConfigurationError(
             text.SCRIPT_AS_CONFIG.fill_template(path=path, keyword=script_line[1] or script_line[2])
         )
-    if "\0" in content or "\ufffd" in content:
+    # UTF-16 has a NUL in every line. A legacy code page is an error only where it changes a value.
+    if re.search(r"^[^#\n]*\0", content, re.MULTILINE):
         raise ConfigurationError(text.FILE_NOT_UTF8.fill_template(path=path))
     return content
 
@@ -75,13 +102,15 @@ def _find_line_error(binding: Binding, name: str, earlier_values: dict[str, str]
     line, value = binding.original.string.strip(), binding.value or ""
     if JOINED_VARIABLE.search(line.partition("=")[2] if binding.error else value):
         return text.JOINED_LINE
+    if _UNDECODABLE.search(name + value):
+        return text.VALUE_NOT_UTF8.fill_template(name=name if JOINED_VARIABLE.match(f"{name}=") else text.THE_LINE)
     if binding.error or (name and binding.value is None):
         return text.MALFORMED_LINE
     if not name.startswith("VAN_"):
         return None
     if _CONTROL_CHARACTER.search(value.strip(" \t")) or _QUOTED_NETWORK_PATH.match(line):
         return text.ESCAPED_PATH.fill_template(name=name)
-    if name.endswith(_PATH_SUFFIXES) and _may_have_hash_in_path(name, value, line):
+    if name.endswith((*PATH_SUFFIXES, "_PROFILE")) and _may_have_hash_in_path(name, value, line):
         return text.HASH_IN_PATH.fill_template(name=name)
     if value.strip() and earlier_values.get(name, value.strip()) != value.strip():
         return text.REDEFINED.fill_template(name=name)

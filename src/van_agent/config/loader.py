@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from van_agent.config import validators
-from van_agent.config.config_file import ConfigFile, parse_config_file
+from van_agent.config.config_file import PATH_SUFFIXES, ConfigFile, get_default_path, parse_config_file
 from van_agent.config.settings import AgentSettings, LedgerSettings, SameDirectoryError, Settings, StorageSettings
 from van_agent.domain.errors import ConfigurationError
 from van_agent.domain.events import Message
@@ -37,6 +37,12 @@ class Configuration:
     secrets: Sequence[str] = ()
     # The variables in force that a scheduled task might not inherit.
     environment_names: Sequence[str] = ()
+    # Those of them that the config file sets to another value.
+    overridden_names: Sequence[str] = ()
+    # The file that was read: the one named by `--config`, or else the default one.
+    file_path: Path | None = None
+    # Each known variable that is set, with paths made absolute. It holds the secrets.
+    values: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 def load_configuration(
@@ -46,9 +52,12 @@ def load_configuration(
     uses_bucket: bool,
     allows_bucket_only: bool = False,
     survives_without_bucket: bool = False,
+    validates_bucket_if_set: bool = False,
 ) -> Configuration:
     """With `survives_without_bucket`, a bad bucket setting is only a warning, provided that there is a ledger."""
     environment = {name.upper(): value.strip() for name, value in os.environ.items() if value.strip()}
+    if not path and (default_path := get_default_path()) and os.path.lexists(default_path):
+        path = default_path
     try:
         config_file = parse_config_file(path) if path else ConfigFile()
     except ConfigurationError as error:
@@ -60,6 +69,8 @@ def load_configuration(
         for settings_class in (AgentSettings, StorageSettings)
         for name in settings_class.model_fields
     ]
+    known_values, file_values = (_normalize_values(source, known_names) for source in (values, config_file.values))
+    environment_names = [name for name, value in known_values.items() if value != file_values.get(name)]
     configuration = Configuration(
         errors=list(config_file.errors),
         warnings=_list_warnings(config_file, environment, known_names),
@@ -68,7 +79,10 @@ def load_configuration(
         secrets=[
             source[name] for source in (config_file.values, environment) for name in _SECRET_VARIABLES if name in source
         ],
-        environment_names=[name for name in known_names if values.get(name) != config_file.values.get(name)],
+        environment_names=environment_names,
+        overridden_names=[name for name in environment_names if name in file_values],
+        file_path=path,
+        values=known_values,
     )
     rejected_names = set(config_file.rejected_names)
     has_machine = any(name.startswith(_MACHINE_VARIABLES) for name in (*values, *rejected_names))
@@ -93,6 +107,7 @@ def load_configuration(
 
     configuration.settings = None if configuration.is_bucket_only else load_settings(model_class)
     error_count = len(configuration.errors)
+    uses_bucket |= validates_bucket_if_set and any(name.startswith("VAN_S3_") for name in known_values)
     configuration.storage = load_settings(StorageSettings) if uses_bucket else None
     if survives_without_bucket and configuration.settings:
         configuration.warnings += map(describe_error, configuration.errors[error_count:])
@@ -102,6 +117,14 @@ def load_configuration(
         if field_name.endswith("_dir") and name in values and name not in rejected_names:
             configuration.directories[field_name] = validators.parse_path(values[name])
     return configuration
+
+
+def _normalize_values(values: Mapping[str, str], known_names: Sequence[str]) -> dict[str, str]:
+    return {
+        name: os.path.abspath(values[name]) if name.endswith(PATH_SUFFIXES) else values[name]
+        for name in known_names
+        if name in values
+    }
 
 
 def _find_monitor_url(values: Mapping[str, str]) -> str | None:

@@ -10,6 +10,7 @@ from van_agent.domain.incidents import Resolution
 
 class Request(NamedTuple):
     mode: str
+    # From `--config` only. A command or a task that runs the same executable finds the default file by itself.
     config_path: Path | None = None
     as_json: bool = False
     # Empty with `--todos`.

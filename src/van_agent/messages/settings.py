@@ -7,12 +7,17 @@ from van_agent.domain.events import Message
 from van_agent.messages.common import describe_error
 
 # The config file.
-FILE_TOO_LARGE = Message("{path} passa de {limit} KiB", "Confira se --config aponta para o arquivo certo.")
-FILE_HAS_NO_VARIABLES = Message("o arquivo de --config não define nenhuma variável", "Confira se é o arquivo certo.")
-FILE_NOT_UTF8 = Message("{path} não está em UTF-8", "No Bloco de Notas, use Salvar como, com a codificação UTF-8.")
+FILE_TOO_LARGE = Message("{path} passa de {limit} KiB", "Confira se é o arquivo de configuração certo.")
+FILE_HAS_NO_VARIABLES = Message(
+    "o arquivo de configuração não define nenhuma variável", "Confira se é o arquivo certo."
+)
+_SAVE_AS_UTF8 = "No Bloco de Notas, use Salvar como, com a codificação UTF-8."
+FILE_NOT_UTF8 = Message("{path} não está em UTF-8", _SAVE_AS_UTF8)
+VALUE_NOT_UTF8 = Message("{name} tem um acento que não está em UTF-8", f"{_SAVE_AS_UTF8} Depois confira o acento.")
+THE_LINE = "a linha"
 SCRIPT_AS_CONFIG = Message(
-    '{path} tem linhas com "{keyword}", que são de um script, e --config só lê linhas NOME=valor',
-    "Converta-as, ou continue a rodar o script, trocando nele só o executável, sem --config.",
+    '{path} tem linhas com "{keyword}", que são de um script, e um arquivo de configuração só tem linhas NOME=valor',
+    "Troque o executável no script e rode-o com o argumento configurar, sem --config: o agente grava o arquivo.",
 )
 MALFORMED_LINE = Message(
     "não tem a forma NOME=valor", "Escreva uma variável por linha, sem aspas, e comentários após #."
@@ -30,6 +35,38 @@ REDEFINED = Message("{name} já foi definida, com outro valor", "Deixe só uma d
 STATUS_PREFIX_CHANGED = Message(
     "VAN_S3_PREFIX_STATUS não é status/, o único prefixo que o backend entende",
     "Tire a variável, a menos que o backend tenha sido alterado.",
+)
+
+# `configurar`.
+SAVED_FILE_HEADER = (
+    "# Configuração do van-agent, gravada por: van-agent configurar",
+    "# Uma variável por linha, em UTF-8. Uma variável definida no ambiente prevalece sobre este arquivo.",
+)
+FILE_SAVED = Message(
+    "{count} variáveis gravadas em {path}, que o agente passa a ler sozinho",
+    "Agora, sem o script, rode van-agent ensaio e depois van-agent situacao.",
+)
+FILE_EXISTS = Message("{path} já existe, e nada foi gravado", "Edite-o, ou mude o nome dele e repita o comando.")
+FILE_UNWRITABLE = Message("nada foi gravado: {cause}", "Repita com uma conta que possa gravar na pasta do executável.")
+NO_LAUNCHER = Message("o arquivo fica ao lado do executável, e python -m não tem um", "Rode van-agent configurar.")
+UNSAVABLE_VALUE = Message(
+    "{name} tem um caractere de controle ou ilegível, que o arquivo não comporta; nada foi gravado", "Corrija o valor."
+)
+KEY_PAIR_OMITTED = Message(
+    "VAN_S3_ACCESS_KEY_ID e VAN_S3_SECRET_ACCESS_KEY não foram gravadas; sem elas, vale o papel do IAM da máquina",
+    "Se a máquina não tem um, mantenha as duas no ambiente das tarefas, ou o bucket ficará inacessível.",
+)
+LIBRARY_VARIABLES_OMITTED = Message(
+    "o arquivo não comporta estas variáveis, que podem afetar o acesso ao bucket e ao monitor: {names}",
+    "Se é um script que as define, mantenha-o nas tarefas, ou defina-as no sistema.",
+)
+BUCKET_OMITTED = Message(
+    "nenhuma variável do bucket está definida, e os ciclos precisam dele",
+    "Acrescente VAN_S3_BUCKET e VAN_S3_REGION ao arquivo.",
+)
+MONITOR_SAVED = Message(
+    "o arquivo contém VAN_AGENT_MONITOR_URL, um segredo: quem o lê pode simular um agente saudável",
+    "Nas permissões do arquivo, deixe a leitura só para a conta das tarefas e os operadores.",
 )
 
 # The cause of an invalid value, which follows the variable's name.
@@ -62,7 +99,9 @@ def add_location(path: Path, line_number: int, message: Message) -> Message:
 
 
 def describe_unreadable_file(error: OSError) -> Message:
-    return Message(f"não foi possível ler --config: {describe_error(error).text}", "Confira o caminho.")
+    return Message(
+        f"não foi possível ler a configuração: {describe_error(error).text}", "Confira o caminho e quem pode lê-lo."
+    )
 
 
 def describe_invalid_setting(name: str, error_type: str, cause: object, *, has_config_file: bool) -> Message:
@@ -81,5 +120,5 @@ def describe_unknown_name(name: str, line_number: int | None) -> Message:
         hint = "Este arquivo só define variáveis VAN_AGENT_* e VAN_S3_*."
     # A key pasted alone on its line can end in "=", and would then be taken for a name.
     shown_name = name if re.fullmatch(r"\w*_\w*|[A-Z]{1,15}", name) else "o nome"
-    location = f", na linha {line_number} de --config," if line_number else ""
+    location = f", na linha {line_number} do arquivo," if line_number else ""
     return Message(f"{shown_name}{location} não é uma variável do agente, e não tem efeito", hint)
