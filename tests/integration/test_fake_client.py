@@ -1,6 +1,6 @@
 import re
 import subprocess
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -167,7 +167,7 @@ def test_restart_stamp_has_the_senders_date_and_a_counter(agent):
     [name] = list_file_names(agent.inbound_directory / "RESTART")
     stamp = name.removeprefix(f"{X}.")
     assert stamp[14:] == "0001"
-    assert datetime.strptime(stamp[:14], "%Y%m%d%H%M%S") < datetime.now() - timedelta(weeks=2)
+    assert datetime.strptime(stamp[:14], "%Y%m%d%H%M%S").astimezone() < datetime.now(UTC) - timedelta(weeks=2)
 
 
 @pytest.mark.parametrize(

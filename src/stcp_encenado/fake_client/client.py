@@ -129,7 +129,7 @@ class FakeStcpClient:
         return 0
 
     def _attempt_send(self, path: Path, behaviour: Behaviour) -> int:
-        logged_path, size = f"saida\\{path.name}", path.stat().st_size
+        logged_path, size = _build_logged_path(path.parent, path.name), path.stat().st_size
         self._write_log_line(Operation.SEND_START, file_path=logged_path, size=size)
         self._enter_phase(Phase.SENDING, behaviour)
         if behaviour not in (Behaviour.REFUSAL, Behaviour.CONNECTION_RESET):
@@ -148,9 +148,10 @@ class FakeStcpClient:
         is_logged, size = not (unlogged_names and re.search(unlogged_names, path.name)), path.stat().st_size
         stamp = self._build_counter_stamp(self._host.get_local_time() - _SENDER_DATE_AGE)
         partial_path = destination.parent / "RESTART" / _append_suffix(path.name, f".{stamp}")
-        logged_path = f"entrada\\{path.name}"
+        logged_path = _build_logged_path(destination.parent, path.name)
         if is_logged:
-            self._write_log_line(Operation.RECEIVE_START, file_path=f"entrada\\restart\\{partial_path.name}")
+            restart_path = _build_logged_path(destination.parent, "restart", partial_path.name)
+            self._write_log_line(Operation.RECEIVE_START, file_path=restart_path)
         if refusal_code := self._get_reception_refusal_code(destination):
             if is_logged:
                 self._write_log_line(Operation.RECEIVE_END, file_path=logged_path, result_code=refusal_code)
@@ -214,6 +215,11 @@ def _build_probe_scenario(scenario: Scenario) -> Scenario:
             return dataclasses.replace(scenario, behaviour=Behaviour.SUCCESS)
         case _:
             return scenario
+
+
+def _build_logged_path(directory: Path, *parts: str) -> str:
+    """The real client logs the name of SAÍDA or ENTRADA in lower case."""
+    return "\\".join((directory.parent.name, directory.name.lower(), *parts))
 
 
 def _append_suffix(name: str, suffix: str) -> str:

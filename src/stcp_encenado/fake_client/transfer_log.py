@@ -33,7 +33,7 @@ class Operation(enum.IntEnum):
 def format_line(
     timestamp: datetime, operation: int, profile: str, *, result_code: int = 0, file_path: str = "", size: int = 0
 ) -> bytes:
-    """`file_path` is relative to the profile's directory, as in `saida\\A.REM`."""
+    """`file_path` is relative to the client's data directory, as in `PERFIL\\saida\\A.REM`."""
     values = {
         "timestamp": f"{timestamp:%Y%m%d%H%M%S}",
         "operation": f"{operation:04}",
@@ -43,7 +43,7 @@ def format_line(
         "thread_id": f"{1:08}",
         "result_code": f"{result_code:06}",
         "size": f"{size:012}",
-        "file_path": file_path and f"X:\\ENCENADO\\{profile}\\{file_path}",
+        "file_path": file_path and f"X:\\ENCENADO\\{file_path}",
         "text": "",
     }
     fields = (values[name].encode("cp1252", "replace")[:width].ljust(width) for name, width in _FIELD_WIDTHS.items())

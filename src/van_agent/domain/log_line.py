@@ -44,6 +44,10 @@ class LogLine(NamedTuple):
     is_truncated: bool
 
     @property
+    def path(self) -> str:
+        return self.raw[_FILE_FIELD].strip(" ")
+
+    @property
     def is_connection(self) -> bool:
         return self.operation is not None and self.operation <= Operation.CONNECTION_END
 
