@@ -19,6 +19,7 @@ CHUNK_SIZE = 256 * 1024
 TEMPORARY_SUFFIX = ".tmp"
 # Windows reports a file in the position of a directory as "not found"; POSIX has a separate error.
 NOT_FOUND_ERRORS = (FileNotFoundError, NotADirectoryError)
+_EXPLORER_FILES = ("desktop.ini", "thumbs.db")
 
 
 class Digest(NamedTuple):
@@ -55,8 +56,9 @@ def scan_directory(directory: Path, *, missing_ok: bool = False) -> Iterator[os.
 
 
 def list_file_names(directory: Path, *, missing_ok: bool = False) -> list[str]:
-    """Sorted, without subdirectories."""
-    return sorted(entry.name for entry in scan_directory(directory, missing_ok=missing_ok) if entry.is_file())
+    """Sorted, without subdirectories or the files that Explorer writes in any directory that a person opens."""
+    entries = scan_directory(directory, missing_ok=missing_ok)
+    return sorted(entry.name for entry in entries if entry.is_file() and entry.name.lower() not in _EXPLORER_FILES)
 
 
 def compute_digest(path: Path) -> Digest:
@@ -165,8 +167,10 @@ def delete_file(path: Path) -> None:
 
 
 def delete_empty_directory(directory: Path) -> None:
-    with contextlib.suppress(*NOT_FOUND_ERRORS):
-        _retry_on_sharing_violation(lambda: os.rmdir(platform.to_native_path(directory)))
+    """Do nothing if `directory` is absent or has any entry."""
+    if not any(scan_directory(directory, missing_ok=True)):
+        with contextlib.suppress(*NOT_FOUND_ERRORS):
+            _retry_on_sharing_violation(lambda: os.rmdir(platform.to_native_path(directory)))
 
 
 def search_lines(path: Path, substring: bytes) -> Iterator[bytes]:
