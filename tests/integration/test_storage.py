@@ -14,6 +14,7 @@ from tests.support.system import compute_sha256
 from van_agent.bucket import store
 from van_agent.bucket.client import create_s3_client
 from van_agent.config.settings import StorageSettings
+from van_agent.domain.errors import StorageError
 
 pytestmark = pytest.mark.usefixtures("skip_backoff")
 
@@ -183,3 +184,93 @@ def test_oversized_envelope_is_refused_before_its_body_is_read(agent, proxy):
     agent.enqueue_remessas(A)
     result = agent.run_mode("transmissao")
     assert result.exit_code == 70 and f"status/{A}.json" in result.output and len(sent_chunks) < 50
+
+
+WEB_PAGE = b"<html><body><h1>Acesso bloqueado</h1></body></html>"
+STATIC_FILE_HEADERS = {"content-type": "text/html", "etag": '"2d"', "last-modified": "Tue, 18 Aug 2026 12:00:00 GMT"}
+FILTER_RESPONSES = {
+    "page": Response(200, WEB_PAGE),
+    "page-with-etag": Response(200, WEB_PAGE, STATIC_FILE_HEADERS),
+    "empty": Response(200),
+    "binary": Response(200, b"\xff\x00<"),
+    "invalid-date": Response(200, b"x", {"last-modified": "never"}),
+    "redirect": Response(302, headers={"location": "/bloqueado"}),
+    "forbidden-page": Response(403, WEB_PAGE, {"content-type": "text/html"}),
+    "not-found": Response(404, WEB_PAGE),
+    "precondition": Response(412, b"blocked"),
+}
+
+
+@pytest.fixture
+def proxied_store(bucket, proxy):
+    """A Store behind `proxy`, whose bucket has the object "source"."""
+    keys = {"access_key_id": bucket.server.access_key_id, "secret_access_key": bucket.server.secret_access_key}
+    settings = StorageSettings(bucket=bucket.name, region="us-east-1", endpoint=proxy.url, **keys)
+    bucket.put_object("source", b"data")
+    return store.Store(lambda: create_s3_client(settings), bucket.name)
+
+
+@pytest.mark.parametrize("response", FILTER_RESPONSES.values(), ids=FILTER_RESPONSES)
+def test_no_operation_takes_a_web_filter_for_the_bucket(proxied_store, proxy, bucket, response):
+    source = proxied_store.head_object("source")
+    calls = [
+        ("LIST", lambda: list(proxied_store.list_objects(""))),
+        ("GET", lambda: proxied_store.read_object("source")),
+        ("HEAD", lambda: proxied_store.head_object("source")),
+        ("PUT", lambda: proxied_store.put_object("new", b"data")),
+        ("PUT", lambda: proxied_store.check_put_permission("new")),
+        ("COPY", lambda: proxied_store.move_object(source, ["target"])),
+        ("DELETE", lambda: proxied_store.move_object(source, ["target"])),
+    ]
+    for operation, call in calls:
+        proxy.clear_faults()
+        proxy.add_handler(operation, "", lambda request, forward: response)
+        with pytest.raises(StorageError) as raised:
+            call()
+        assert type(raised.value) is StorageError, operation
+        # A copy is verified by a HEAD, and a HEAD has no body in which to miss an error code.
+        assert "filtro" in raised.value.hint or operation in ("COPY", "HEAD"), operation
+    assert bucket.list_keys() == ["source", "target"]
+
+
+def test_truncated_listing_with_no_token_is_an_error(proxied_store, proxy):
+    body = b"<ListBucketResult><Name>b</Name><IsTruncated>true</IsTruncated></ListBucketResult>"
+    proxy.add_handler("LIST", "", lambda request, forward: Response(200, body))
+    with pytest.raises(StorageError):
+        list(proxied_store.list_objects(""))
+
+
+def test_404_with_no_request_id_counts_if_a_listing_agrees(proxied_store, proxy):
+    proxy.add_handler("HEAD", "", lambda request, forward: Response(404))
+    assert proxied_store.head_object("absent") is None and len(proxy.list_requests("LIST")) == 1
+
+
+def test_404_from_the_bucket_needs_no_listing(proxied_store, proxy):
+    assert proxied_store.head_object("absent") is None and not proxy.list_requests("LIST")
+
+
+def test_permission_checks_change_no_existing_object(proxied_store, bucket):
+    is_refused = proxied_store.check_put_permission("new")
+    proxied_store.check_put_permission("source")
+    for key in ("source", "absent"):
+        proxied_store.check_delete_permission(key)
+    assert bucket.list_keys() == (["source"] if is_refused else ["new", "source"])
+    assert bucket.get_object("source") == b"data"
+
+
+@pytest.mark.parametrize(("operation", "permission"), [("PUT", "s3:PutObject"), ("DELETE", "s3:DeleteObject")])
+def test_denied_permission_check_names_the_action(proxied_store, proxy, operation, permission):
+    proxy.add_fault(operation, "", 403)
+    check = proxied_store.check_put_permission if operation == "PUT" else proxied_store.check_delete_permission
+    with pytest.raises(StorageError) as raised:
+        check("absent")
+    assert raised.value.status == 403 and permission in raised.value.hint
+
+
+@pytest.mark.parametrize("response", [Response(200, WEB_PAGE), build_error_response(412, "PreconditionFailed")])
+def test_retorno_is_kept_until_the_bucket_has_it(agent, proxy, response):
+    proxy.add_handler("PUT", "", lambda request, forward: response)
+    agent.offer_retornos(X)
+    assert agent.run_mode("recepcao").exit_code == 70
+    proxy.clear_faults()
+    assert agent.run_mode("recepcao").exit_code == 0 and agent.get_provenance() == {X: (True, True)}

@@ -2,7 +2,7 @@
 
 import contextlib
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from datetime import datetime
 from email.utils import parsedate_to_datetime
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import boto3
 import botocore.session
-from botocore import exceptions, handlers, httpsession, loaders, utils
+from botocore import exceptions, handlers, httpsession, loaders, parsers, utils
 from botocore.config import Config
 
 from van_agent import __version__
@@ -77,6 +77,7 @@ def create_s3_client(settings: StorageSettings) -> S3Client:
             config=config,
         )
     client.meta.events.register_first("needs-retry.s3", _get_retry_delay)
+    client.meta.events.register_first("before-parse.s3", _reject_web_page)
     return client
 
 
@@ -93,7 +94,10 @@ def _parse_timestamp(value: Any) -> datetime:
     with contextlib.suppress(AttributeError, ValueError):
         if value.endswith(("Z", " GMT")):
             return datetime.fromisoformat(value) if value.endswith("Z") else parsedate_to_datetime(value)
-    return utils.parse_timestamp(value)
+    try:
+        return utils.parse_timestamp(value)
+    except (ValueError, RuntimeError) as error:
+        raise parsers.ResponseParserError("invalid timestamp") from error
 
 
 def _configure_instance_role(session: botocore.session.Session) -> None:
@@ -114,15 +118,37 @@ def _get_retry_delay(attempts: int, response: Any, **_: Any) -> Any:
     return None
 
 
+def has_s3_header(headers: Mapping[str, str]) -> bool:
+    return any(name.lower().startswith("x-amz") for name in headers)
+
+
+def _reject_web_page(response_dict: Mapping[str, Any], **_: Any) -> None:
+    """A botocore `before-parse` handler. A filter's page may have an ETag, and its redirect makes botocore recurse."""
+    status, headers = response_dict["status_code"], response_dict["headers"]
+    is_page = 300 <= status < 400 or (status < 500 and headers.get("content-type", "").startswith("text/html"))
+    if is_page and not has_s3_header(headers):
+        raise parsers.ResponseParserError(f"HTTP {status} response has no S3 header")
+
+
+def require_fields(response: Mapping[str, Any], *field_names: str) -> None:
+    """A status of 200 alone may come from a web filter. Call inside `translate_errors`."""
+    if missing_names := [name for name in field_names if response.get(name) in (None, "")]:
+        raise parsers.ResponseParserError(f"response lacks {missing_names}")
+
+
 @contextlib.contextmanager
 def translate_errors(action: Action, key: str) -> Iterator[None]:
     """The server's own message is omitted, since it may echo credentials."""
     try:
         yield
     except exceptions.ClientError as error:
-        status, code = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"].get("Code", "")
-        error_class = PreconditionFailedError if status == 412 else StorageError
+        status, code = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"].get("Code")
+        # botocore puts the status in place of a missing code. Only S3's error document has a real one.
+        code = code if isinstance(code, str) and code != str(status) else ""
+        error_class = PreconditionFailedError if status == 412 and code else StorageError
         raise error_class(text.describe_response(action, key, status, code), status=status, code=code) from error
+    except parsers.ResponseParserError as error:
+        raise StorageError(text.describe_failure(action, key, text.FOREIGN_RESPONSE)) from error
     except exceptions.NoCredentialsError as error:
         raise StorageError(text.describe_failure(action, key, text.NO_CREDENTIALS)) from error
     except exceptions.SSLError as error:
@@ -140,6 +166,5 @@ def suppress_not_found() -> Iterator[None]:
     try:
         yield
     except StorageError as error:
-        # A HEAD response has no body, so its code is the bare status.
-        if error.code not in ("404", "NoSuchKey"):
+        if error.code != "NoSuchKey":
             raise

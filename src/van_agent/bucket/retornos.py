@@ -38,6 +38,8 @@ class RetornoObjects:
             except PreconditionFailedError:
                 if existing := self.find_equal_object(key, upload.digest):
                     return key, existing.arrival_id
+                if not self._store.head_object(key):  # A server that refuses every key would keep this loop going.
+                    raise
 
     def find_earlier_attempt(self, upload: RetornoUpload) -> str | None:
         """The key at which this very file was stored, if it was."""

@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from botocore.exceptions import ClientError
+
 from van_agent.bucket import client as policy
-from van_agent.bucket.client import TRUNCATED_BODY_ERRORS, suppress_not_found, translate_errors
+from van_agent.bucket.client import TRUNCATED_BODY_ERRORS, require_fields, suppress_not_found, translate_errors
 from van_agent.domain.errors import CorruptRecordError, PreconditionFailedError, StorageError
 from van_agent.domain.record import MAX_RECORD_BYTES
 from van_agent.domain.storage import Action, ObjectMetadata
@@ -56,7 +58,9 @@ class Store:
             for page in paginator.paginate(
                 Bucket=self._bucket, Prefix=prefix, PaginationConfig={"PageSize": page_size}, **request
             ):
+                require_fields(page, "Name", *(["NextContinuationToken"] if page.get("IsTruncated") else []))
                 for item in page.get("Contents", []):
+                    require_fields(item, "Key", "ETag", "Size", "LastModified")
                     yield ObjectMetadata(item["Key"], item["ETag"], item["Size"], item["LastModified"])
 
     def find_listed_object(self, key: str) -> ObjectMetadata | None:
@@ -65,8 +69,15 @@ class Store:
         return first if first and first.key == key else None
 
     def head_object(self, key: str) -> ObjectMetadata | None:
-        with suppress_not_found(), translate_errors(Action.HEAD, key):
-            return _parse_metadata(key, self._client.head_object(Bucket=self._bucket, Key=key))
+        with translate_errors(Action.HEAD, key):
+            try:
+                return _parse_metadata(key, self._client.head_object(Bucket=self._bucket, Key=key))
+            except ClientError as error:
+                # The response has no body. Without S3's headers, only a listing shows that a 404 is the bucket's.
+                response = error.response["ResponseMetadata"]
+                is_from_s3 = policy.has_s3_header(response.get("HTTPHeaders", {}))
+                if response["HTTPStatusCode"] != 404 or (not is_from_s3 and self.find_listed_object(key)):
+                    raise
         return None
 
     def read_object(self, key: str) -> tuple[ObjectMetadata, bytes] | None:
@@ -88,9 +99,9 @@ class Store:
                 with policy.previous_attempt_count.set(attempt_count):
                     response = self._client.get_object(Bucket=self._bucket, Key=key)
                 attempt_count += 1 + response["ResponseMetadata"]["RetryAttempts"]
-                metadata = _parse_metadata(key, response)
                 # `with response["Body"]` would return the raw stream, which skips the length and checksum checks.
                 with contextlib.closing(response["Body"]) as body:
+                    metadata = _parse_metadata(key, response)
                     if max_bytes is not None and metadata.size > max_bytes:
                         return metadata
                     try:
@@ -131,10 +142,29 @@ class Store:
         """
         target_key = next(key for key in target_keys if self._ensure_copy(source, key))
         if (current := self.head_object(source.key)) and current.etag == source.etag:
-            with contextlib.suppress(PreconditionFailedError), suppress_not_found():  # noqa: SIM117
-                with translate_errors(Action.DELETE, source.key):
-                    self._client.delete_object(Bucket=self._bucket, Key=source.key, IfMatch=source.etag)
+            self._send_delete(source.key, source.etag)
         return target_key
+
+    def check_put_permission(self, key: str) -> bool:
+        """Put with a wrong Content-MD5. Return False unless the server refused it for that: it may have stored it."""
+        try:
+            self._send_put(key, b"\n", bytes(16), {"IfNoneMatch": "*"})
+        except StorageError as error:
+            if error.status not in (400, 412) or not error.code:
+                raise
+            return error.code == "BadDigest"
+        return False
+
+    def check_delete_permission(self, key: str) -> None:
+        """Do nothing if `key` exists, since some servers ignore If-Match. Without it, AWS leaves a delete marker."""
+        if not self.head_object(key):
+            self._send_delete(key, f'"{"0" * 32}"')
+
+    def _send_delete(self, key: str, etag: str) -> None:
+        with contextlib.suppress(PreconditionFailedError), suppress_not_found(), translate_errors(Action.DELETE, key):
+            response = self._client.delete_object(Bucket=self._bucket, Key=key, IfMatch=etag)
+            if response["ResponseMetadata"]["HTTPStatusCode"] != 204 and self.head_object(key):
+                raise StorageError(text.describe_failure(Action.DELETE, key, text.FOREIGN_RESPONSE))
 
     def _ensure_copy(self, source: ObjectMetadata, key: str) -> bool:
         """Return False if `key` holds other bytes."""
@@ -163,10 +193,14 @@ class Store:
     def _send_put(self, key: str, body: bytes | BinaryIO, md5: bytes, options: Mapping[str, Any]) -> None:
         with translate_errors(Action.PUT, key):
             content_md5 = base64.b64encode(md5).decode()
-            self._client.put_object(Bucket=self._bucket, Key=key, Body=body, ContentMD5=content_md5, **options)
+            response = self._client.put_object(
+                Bucket=self._bucket, Key=key, Body=body, ContentMD5=content_md5, **options
+            )
+            require_fields(response, "ETag")
 
 
 def _parse_metadata(key: str, response: Mapping[str, Any]) -> ObjectMetadata:
+    require_fields(response, "ETag", "ContentLength", "LastModified")
     # MinIO changes the case of user metadata names.
     fields = {name.lower(): value for name, value in response.get("Metadata", {}).items()}
     size, modified = response["ContentLength"], response["LastModified"]

@@ -15,6 +15,10 @@ CONNECTION_FAILED = Message(
     "a conexão falhou ({error_type})",
     "Se persistir, confira a rede, VAN_S3_REGION e, se estiver definida, VAN_S3_ENDPOINT.",
 )
+FOREIGN_RESPONSE = Message(
+    "a resposta não é a de um servidor S3",
+    "Um proxy ou filtro de rede pode estar respondendo no lugar do bucket: libere o acesso e confira VAN_S3_ENDPOINT.",
+)
 LIBRARY_ERROR = Message("{error}")
 CORRUPT_OBJECT = Message(
     "o objeto {key}, no bucket, está ilegível ou passa de 1 MiB", "Descubra quem o gravou; o agente não o altera."
@@ -49,6 +53,8 @@ def describe_response(action: Action, key: str, status: int, code: str) -> Messa
         hint = "Confira as credenciais do bucket e o relógio da máquina."
     elif code == "InvalidObjectState":
         hint = "O objeto está em uma classe de arquivamento: restaure-o e reveja as regras de ciclo de vida do bucket."
+    elif not code and (action is not Action.HEAD or status == 404):
+        hint = FOREIGN_RESPONSE.hint
     elif status == 403:
         hint = (
             f"Conceda ao agente {_VERBS_AND_PERMISSIONS[action][1]}. Se ele já tem, confira a chave KMS, a política "
@@ -56,6 +62,4 @@ def describe_response(action: Action, key: str, status: int, code: str) -> Messa
         )
     elif code in ("NoSuchBucket", "PermanentRedirect"):
         hint = "Confira VAN_S3_BUCKET, VAN_S3_REGION e VAN_S3_ENDPOINT."
-    return describe_failure(
-        action, key, Message(f"HTTP {status}" if code == str(status) else f"HTTP {status} {code}", hint)
-    )
+    return describe_failure(action, key, Message(f"HTTP {status} {code}".rstrip(), hint))
