@@ -26,7 +26,20 @@ class EvidenceType(enum.Enum):
     UNKNOWN_PROVENANCE = enum.auto()
 
 
+class Conclusion(enum.StrEnum):
+    SENT = "enviado"
+    NOT_SENT = "nao-enviado"
+    UNKNOWN = "desconhecido"
+    QUEUED = "na-fila"
+    RECEIVED = "recebido"
+    IN_INBOUND = "na-entrada"
+
+
 class Diagnosis(enum.Enum):
+    SENT_WITHOUT_OUTCOME = enum.auto()
+    UNVERIFIED_FAILURE = enum.auto()
+    CANCELLED = enum.auto()
+    UNSENDABLE = enum.auto()
     SENT = enum.auto()
     SENT_DESPITE_OUTCOME = enum.auto()
     SENT_AND_IN_OUTBOUND = enum.auto()
@@ -50,6 +63,10 @@ class Diagnosis(enum.Enum):
     NO_TRACE = enum.auto()
 
     @property
+    def conclusion(self) -> Conclusion:
+        return Conclusion(self.label)
+
+    @property
     def label(self) -> str:
         """The `conclusao` field."""
         return next((label for label, diagnoses in _LABELS.items() if self in diagnoses), "desconhecido")
@@ -61,13 +78,19 @@ class Diagnosis(enum.Enum):
 
 _LABELS = {
     "enviado": (
+        Diagnosis.SENT_WITHOUT_OUTCOME,
         Diagnosis.SENT,
         Diagnosis.SENT_DESPITE_OUTCOME,
         Diagnosis.SENT_AND_IN_OUTBOUND,
         Diagnosis.RESOLVED_AS_SENT,
     ),
-    "nao-enviado": (Diagnosis.NOT_SENT, Diagnosis.RESOLVED_AS_NOT_SENT, Diagnosis.REMOVED_FROM_QUEUE),
-    "na-fila": (Diagnosis.HELD, Diagnosis.QUEUED),
+    "nao-enviado": (
+        Diagnosis.CANCELLED,
+        Diagnosis.NOT_SENT,
+        Diagnosis.RESOLVED_AS_NOT_SENT,
+        Diagnosis.REMOVED_FROM_QUEUE,
+    ),
+    "na-fila": (Diagnosis.UNSENDABLE, Diagnosis.HELD, Diagnosis.QUEUED),
     "na-entrada": (Diagnosis.IN_INBOUND,),
     "recebido": (Diagnosis.QUARANTINED, Diagnosis.RECEIVED_UNVERIFIED, Diagnosis.RECEIVED),
 }
