@@ -124,7 +124,7 @@ class IncidentRepository:
         with contextlib.suppress(OSError):  # The next cycle archives it.
             if waiting and is_new is not None:
                 waiting.archive_paths([waiting.get_incident_path(incident)])
-        return is_created
+        return is_created and is_new is not False
 
     def upload_incident(self, incident: Incident) -> bool:
         return self._records.create_record(incident.build_key(), incident)

@@ -71,12 +71,12 @@ class WaitingRecords:
     # Incidents and decisions
 
     def open_incident(self, incident: Incident) -> bool:
-        """Return False if it was already waiting."""
+        """Return False if this ledger already had it."""
         if files.stat_or_none(path := self.get_incident_path(incident)):
             return False
         write_record(path, incident)
         self.clear_cache()
-        return True
+        return not files.stat_or_none(self._get_archive_path(path))
 
     def get_incident_path(self, incident: Incident) -> Path:
         return self._incidents_directory / f"{hash_text(_get_local_key(incident))}.json"
@@ -84,15 +84,17 @@ class WaitingRecords:
     def archive_paths(self, paths: Iterable[Path]) -> None:
         """Move uploaded records to a directory that nothing lists."""
         for path in paths:
-            relative_path = path.relative_to(self._directory)
-            target = self._directory / "transferidos" / relative_path
+            target = self._get_archive_path(path)
             files.create_directory(target.parent)
             with contextlib.suppress(FileNotFoundError):
                 files.rename_file(path, target, replace=True)
-            if relative_path.parts[0] == "decisoes":
+            if path.parent.parent == self._directory / "decisoes":
                 with contextlib.suppress(OSError):  # It has more files.
                     files.delete_empty_directory(path.parent)
         self.clear_cache()
+
+    def _get_archive_path(self, path: Path) -> Path:
+        return self._directory / "transferidos" / path.relative_to(self._directory)
 
     def clear_cache(self) -> None:
         vars(self).pop("groups", None)

@@ -19,7 +19,7 @@ CHUNK_SIZE = 256 * 1024
 TEMPORARY_SUFFIX = ".tmp"
 # Windows reports a file in the position of a directory as "not found"; POSIX has a separate error.
 NOT_FOUND_ERRORS = (FileNotFoundError, NotADirectoryError)
-_EXPLORER_FILES = ("desktop.ini", "thumbs.db")
+EXPLORER_FILES = ("desktop.ini", "thumbs.db")
 
 
 class Digest(NamedTuple):
@@ -58,7 +58,7 @@ def scan_directory(directory: Path, *, missing_ok: bool = False) -> Iterator[os.
 def list_file_names(directory: Path, *, missing_ok: bool = False) -> list[str]:
     """Sorted, without subdirectories or the files that Explorer writes in any directory that a person opens."""
     entries = scan_directory(directory, missing_ok=missing_ok)
-    return sorted(entry.name for entry in entries if entry.is_file() and entry.name.lower() not in _EXPLORER_FILES)
+    return sorted(entry.name for entry in entries if entry.is_file() and entry.name.lower() not in EXPLORER_FILES)
 
 
 def compute_digest(path: Path) -> Digest:

@@ -16,6 +16,7 @@ from van_agent.domain.names import NameDefect, find_name_defect
 from van_agent.domain.refusals import MAX_REMESSA_BYTES, Hold, RefusalReason
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.remessas import RemessaRecord
+from van_agent.system.files import EXPLORER_FILES
 
 
 class AdmissionPolicy(NamedTuple):
@@ -44,6 +45,8 @@ class AdmissionPolicy(NamedTuple):
 
     def find_refusal(self, name: str, size: int) -> RefusalReason | None:
         if not self.name_pattern.fullmatch(name):
+            return RefusalReason.NAME_PATTERN
+        if name.lower() in EXPLORER_FILES:  # No listing of SAÍDA would show it.
             return RefusalReason.NAME_PATTERN
         if self.max_name_length and len(name) > self.max_name_length:
             return RefusalReason.NAME_LENGTH
