@@ -237,7 +237,7 @@ def release_remessas(services: Services) -> None:
 
 def _has_obsolete_hold(admitted: Admitted) -> bool:
     """The name can never be sent, and its open hold keeps the cycles from finding that out."""
-    candidate, (_, reason, traces) = admitted
+    candidate, (_, reason, traces) = admitted.candidate, admitted.decision
     is_cancelled = candidate.claim and candidate.claim.envelope and candidate.claim.envelope.is_cancellation
     return bool(candidate.holds.open_ids) and not (isinstance(reason, Hold) or is_cancelled or any(traces))
 
@@ -249,7 +249,7 @@ def _close_obsolete_hold(services: Services, candidate: Candidate) -> None:
 
 
 def _get_release_rejection(services: Services, admitted: Admitted) -> Message | None:
-    candidate, (action, hold, _) = admitted
+    candidate, (action, hold, _) = admitted.candidate, admitted.decision
     if not isinstance(hold, Hold):
         return text.HELD_WITH_HISTORY if candidate.holds.open_ids else text.NOT_HELD
     if action is AdmissionAction.HOLD and services.is_bucket_only:
@@ -260,9 +260,11 @@ def _get_release_rejection(services: Services, admitted: Admitted) -> Message | 
 
 
 def _release_hold(services: Services, loader: CandidateLoader, admitted: Admitted, is_stopped: bool) -> None:
-    candidate, (action, reasons, _) = admitted
+    candidate, (action, reasons, _) = admitted.candidate, admitted.decision
     bucket, name, hold, hold_ids = services.bucket, candidate.name, candidate.holds.last, candidate.holds.open_ids
     if action is AdmissionAction.HOLD and isinstance(reasons, Hold):  # No cycle has seen it yet.
+        for earlier_name in admitted.earlier_names:  # They keep the positions that a cycle would give them.
+            bucket.content_index.join_index(candidate.get_queued().get_sha256(), earlier_name)
         record_hold(bucket, candidate, reasons, loader.policy)
         hold_ids, _, hold, _ = loader.load_holds(name)
     if not hold or hold.hold != reasons:
@@ -361,7 +363,7 @@ def _check_answer(services: Services, name: str) -> bool:
         if machine := services.machine:
             sha256 = stored.record.sha256 if stored else None
             traces = machine.spool.take_snapshot([name]).get_traces(name, sha256)
-            has_left |= bool(traces.outbound or (traces.verified_copy if sha256 else traces.backup))
+            has_left |= bool(traces.outbound) or traces.shows_send(sha256)
         if has_left:
             raise RejectedDecisionError(text.CONTRARY_EVIDENCE)
     return outcome is not None and outcome.status is not TransferStatus.SENT

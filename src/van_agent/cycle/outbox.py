@@ -122,10 +122,13 @@ class Outbox:
         """`published` is the envelope that stands at `key`, which may not be the entry's."""
         is_duplicate = entry.kind is EnvelopeKind.DUPLICATE
         is_overridden = published.status is not entry.envelope.status
-        if entry.is_in_backup:
-            self._bucket.claims.record_backup_copy(entry.name)
         # Incidents come before the move: until then, a lost entry is found again through its queued object.
         kinds = self._list_incident_kinds(entry, published, checks_failure=is_replay or is_overridden)
+        # A computer that has only the bucket must not accept `nao-enviado` for a file that is in BACKUP.
+        has_copy = entry.is_in_backup or entry.envelope.status is TransferStatus.SENT
+        has_copy |= IncidentKind.CONTRADICTED_FAILURE in kinds and not is_contradicted_by_log(published)
+        if has_copy and published.status is not TransferStatus.SENT:
+            self._bucket.claims.record_backup_copy(entry.name)
         for kind in kinds:
             self._open_incident(kind, entry.name, key if is_duplicate else "", published.detail)
         for hold_id in entry.hold_ids or ():

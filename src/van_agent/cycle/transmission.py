@@ -68,6 +68,8 @@ class TransmissionCycle:
             # 0. Withdraw known files from SAÍDA, upload waiting records, replay the outbox, decide interrupted sends.
             withdraw_known_files(ledger, self._spool, reporter)
             is_index_complete = upload_waiting_records(bucket, ledger.waiting, self._machine, reporter, archives=True)
+            if not is_index_complete:
+                reporter.emit_message(Severity.WARNING, Subject.QUEUE, text.INDEX_INCOMPLETE)
             entries = Outbox(ledger, bucket, self._spool, reporter).replay_entries(self._tasks)
             skipped_names = {entry.name for entry in entries if entry.kind is not EnvelopeKind.RECEPTION}
             listing = bucket.remessas.list_queue()
@@ -126,13 +128,12 @@ class TransmissionCycle:
         log_offsets = self._connection.begin_run(carries_files=True)
         tokens, lost = self._sender.claim_batch(batch)
         queue.requeue_batch([*lost, *stale])
+        if tokens and self._errors_before_deposit is None:
+            self._errors_before_deposit = self._reporter.unexpected_error_count
         try:
             if not (names := self._sender.deposit_files(tokens)):
                 self._breaker.cancel_run()
                 return BatchResult.NOT_RUN
-
-            if self._errors_before_deposit is None:
-                self._errors_before_deposit = self._reporter.unexpected_error_count
 
             # 3. Run the client, with a filter for exactly these names. Other work overlaps the connection.
             with self._connection.client.start_send(names) as wait_for_result:

@@ -47,6 +47,10 @@ class SpoolTraces(NamedTuple):
     # The entry of `backup` that has the file's SHA-256. Other bytes bar a send, and do not show that this file left.
     verified_copy: str | None = None
 
+    def shows_send(self, sha256: str | None) -> bool:
+        """Whether BACKUP has a copy that the file's hash, if it is known, does not contradict."""
+        return bool(self.verified_copy if sha256 else self.backup)
+
 
 class SpoolState(enum.Enum):
     """Where a file was after the client's run."""

@@ -21,7 +21,12 @@ BACKUP_UNREADABLE = "pode ter saído, não pague de novo; o desfecho espera até
 
 CLAIM_LOST = Message("outra máquina ou um operador o reservou agora; nada foi enviado por aqui")
 LEFT_QUEUE = Message("foi tirado da fila por outra pessoa ou sistema; nada foi enviado por aqui")
-CHANGED_DURING_CYCLE = Message("mudou durante o ciclo, ou depende de outra de mesmo conteúdo, e fica para o próximo")
+CHANGED_DURING_CYCLE = Message("mudou durante o ciclo, e fica para o próximo")
+TOO_MANY_RELOADS = Message(
+    "continua na fila: o objeto ou a cópia baixada mudou a cada tentativa, ou outra de mesmo conteúdo teve um erro",
+    "Se persistir, veja se um antivírus altera os arquivos de van-agent\\preparo, ao lado da SAÍDA.",
+)
+INDEX_INCOMPLETE = Message("nada é enviado enquanto os cancelamentos antigos desta máquina não chegam ao bucket")
 STALE_FILE_WITHDRAWN = Message("estava na SAÍDA e foi guardado em {directory}")
 FOREIGN_FILE_IN_OUTBOUND = Message("está na SAÍDA, e não foi o agente que o pôs lá", MOVE_MANUALLY)
 DEADLINE_EXPIRED = Message("o ciclo esgotou o seu tempo, e o próximo continua")

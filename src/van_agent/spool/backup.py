@@ -52,8 +52,11 @@ class BackupIndex:
     def get_copies(self, name: str) -> Sequence[str]:
         return tuple(self._copies.get(names.fold_case(name), ()))
 
+    def get_possible_copies(self, name: str) -> Sequence[str]:
+        return self._possible_copies.get(names.fold_case(name), ())
+
     def find_verified_copy(self, name: str, sha256: str) -> Path | None:
-        entry_names = (*self.get_copies(name), *self._possible_copies.get(names.fold_case(name), ()))
+        entry_names = (*self.get_copies(name), *self.get_possible_copies(name))
         paths = (self.directory / entry_name for entry_name in entry_names)
         return next((path for path in paths if files.compute_sha256(path) == sha256), None)
 

@@ -43,6 +43,10 @@ class SpoolSnapshot:
         self._withdrawn = _group_entries(withdrawn_names, names.get_original_names)
         self._is_current = True
 
+    def may_have_traces(self, name: str) -> bool:
+        """Without the file's hash, a copy in BACKUP under an unknown stamp cannot be ruled out."""
+        return any(self.get_traces(name)) or bool(self.backup.get_possible_copies(name))
+
     def find_same_content_names(self, queued: ObjectMetadata) -> list[str]:
         """The names under which BACKUP has these bytes. Call after `get_traces`, on a snapshot of the queue."""
         if not queued.sha256:

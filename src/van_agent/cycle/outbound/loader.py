@@ -39,6 +39,8 @@ class Machine(NamedTuple):
 class Admitted(NamedTuple):
     candidate: Candidate
     decision: AdmissionDecision
+    # The equal files ahead of it in the queue, which a cycle would first add to the content index.
+    earlier_names: Sequence[str] = ()
 
 
 class CandidateLoader:
@@ -79,9 +81,9 @@ class CandidateLoader:
             except OSError as error:
                 yield name, error
                 continue
+            yield name, Admitted(candidate, decision, tuple(earlier_names))
             if decision.joins_index and candidate.sha256 and not is_listed:
                 earlier_names.append(name)
-            yield name, Admitted(candidate, decision)
 
     def _load_or_fail(self, name: str, listed: ObjectMetadata) -> Candidate | AgentError | OSError:
         try:

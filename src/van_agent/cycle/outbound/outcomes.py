@@ -173,12 +173,24 @@ class OutcomePublisher:
                 etag=record.etag or described.etag, sha256=record.sha256
             )
         envelope = build_envelope(name, clock.get_now(), outcome)
-        if described and described.sha256:
-            self._bucket.content_index.join_index(described.sha256, name)
+        if decision.action is not AdmissionAction.REFUSE:
+            self._join_content_index(candidate)
         claim_for_outcome(
-            self._bucket.claims, candidate, envelope, described, is_in_backup=bool(decision.traces.verified_copy)
+            self._bucket.claims,
+            candidate,
+            envelope,
+            described,
+            is_in_backup=decision.traces.shows_send(candidate.sha256),
         )
         self._dispatch_outcome(candidate, decision, envelope)
+
+    def _join_content_index(self, candidate: Candidate) -> None:
+        """For a file that may have left. If no record has its hash, the queued object is the best guess."""
+        sha256 = candidate.sha256
+        if not sha256 and candidate.queued and (queued := self._loader.hash_queued(candidate.name, candidate.queued)):
+            sha256 = queued.sha256
+        if sha256:
+            self._bucket.content_index.join_index(sha256, candidate.name)
 
     def _publish_recorded_outcome(self, candidate: Candidate, decision: AdmissionDecision) -> None:
         """The backend takes no outcome from a duplicate, so the one that the ledger records goes first."""
@@ -189,8 +201,15 @@ class OutcomePublisher:
         envelope = build_envelope(record.name, record.concluded_at or record.registered_at, outcome)
         if self._outbox.is_contradicted_failure(record.name, envelope, record.sha256):
             self._bucket.incidents.open_incident(build_incident(IncidentKind.CONTRADICTED_FAILURE, record.name))
+        described = candidate.get_object_of_record(decision.traces)
+        if described:
+            self._join_content_index(candidate)
         claim = claim_for_outcome(
-            self._bucket.claims, candidate, envelope, candidate.get_object_of_record(decision.traces)
+            self._bucket.claims,
+            candidate,
+            envelope,
+            described,
+            is_in_backup=decision.traces.shows_send(candidate.sha256),
         )
         if queued and not claim.describes_object(queued):
             key = self._bucket.keys.build_outcome_key(record.name)
@@ -212,6 +231,7 @@ class OutcomePublisher:
             etag=source.etag if source else None,
             sha256=source.sha256 if source else None,
             incidents=None if is_older_than_claims else incidents,
+            is_in_backup=decision.traces.shows_send(candidate.sha256) or None,
             hold_ids=candidate.holds.open_ids or None,
         )
         self._outbox.commit_entry(entry)

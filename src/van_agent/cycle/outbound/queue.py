@@ -47,7 +47,7 @@ class OutboundQueue:
     def skip_held_names(self, held_hashes: Collection[str]) -> list[str]:
         """Leave out and return the names that have an open hold, so that they cost no request. A trace overrides it."""
         held_names = [name for name in self._unloaded_names if names.hash_text(name) in held_hashes]
-        skipped_names = dict.fromkeys(name for name in held_names if not any(self.snapshot.get_traces(name)))
+        skipped_names = dict.fromkeys(name for name in held_names if not self.snapshot.may_have_traces(name))
         self._listing = {name: listed for name, listed in self._listing.items() if name not in skipped_names}
         self._unloaded_names = collections.deque(self._listing)
         return list(skipped_names)
@@ -100,7 +100,7 @@ class OutboundQueue:
             if self._reload_counts[candidate.name] <= _MAX_RELOADS:
                 self._prefetched.appendleft(self._start_load(candidate.name))
             else:
-                self._reporter.emit_message(Severity.WARNING, candidate.name, text.CHANGED_DURING_CYCLE)
+                self._reporter.emit_message(Severity.ERROR, candidate.name, text.TOO_MANY_RELOADS)
 
     def close_queue(self) -> None:
         """Wait for the downloads in progress, and delete the staged copies."""
