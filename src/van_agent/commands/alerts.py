@@ -1,69 +1,101 @@
-"""What makes the heartbeat fail, besides the cycle's own exit code."""
+"""The heartbeat's verdict. It is about the installation, not the cycle, so that one address serves both tasks."""
 
 import collections
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
 
 from van_agent.bucket.bucket import Bucket
-from van_agent.domain.errors import CorruptRecordError, StorageError
+from van_agent.cycle.connection import CircuitBreaker
+from van_agent.domain.errors import AgentError
 from van_agent.domain.events import Severity
+from van_agent.ledger.journal import JournalEntry, JournalEventType
 from van_agent.ledger.ledger import Ledger
-from van_agent.messages import common
-from van_agent.messages import incidents as text
-from van_agent.messages.common import Subject
+from van_agent.messages import alerts as text
+from van_agent.messages.common import Subject, describe_error, format_duration
 from van_agent.output.heartbeat import MonitorError, send_heartbeat
-from van_agent.output.report import EXIT_SUCCESS, Report
+from van_agent.output.report import Report
 from van_agent.services import Services
-from van_agent.system import files, identity
+from van_agent.system import clock, files, identity
 
 MIN_FREE_BYTES = 1024**3
-
-
-class Alerts(NamedTuple):
-    # The open incidents, acknowledged or not, by kind.
-    incident_counts: collections.Counter[str]
-    has_unacknowledged_incident: bool
-    conditions: list[str]
-
-    @property
-    def requires_operator(self) -> bool:
-        return self.has_unacknowledged_incident or bool(self.conditions)
-
-
-def collect_alerts(ledger: Ledger | None, bucket: Bucket | None, directories: Iterable[Path]) -> Alerts:
-    """These last until a person acts, so a lost ping loses nothing. `ledger` is None if its setting is invalid."""
-    counts: collections.Counter[str] = collections.Counter()
-    has_unacknowledged, conditions = False, []
-    try:
-        if any(files.get_free_bytes(directory) < MIN_FREE_BYTES for directory in directories):
-            conditions.append(text.LOW_DISK_ALERT)
-        if ledger and ledger.breaker.read_state().block:
-            conditions.append(text.BLOCK_ALERT)
-        if bucket:
-            if bucket.pauses.list_open_ids():
-                conditions.append(text.PAUSE_ALERT)
-            for state in bucket.incidents.list_incidents():
-                if state.is_open:
-                    counts[state.kind] += 1
-                    has_unacknowledged |= not state.is_acknowledged
-    except StorageError:
-        conditions.append(text.UNREACHABLE_BUCKET_ALERT)
-    except CorruptRecordError, OSError:
-        conditions.append(text.UNREADABLE_LEDGER_ALERT)
-    return Alerts(counts, has_unacknowledged, conditions)
+# Three turns of the five-minute schedule.
+MAX_CYCLE_AGE = timedelta(minutes=15)
 
 
 def report_to_monitor(url: str, services: Services, ledger: Ledger | None, report: Report) -> None:
-    configuration = services.configuration
-    bucket = None if configuration.errors else services.bucket
-    alerts = collect_alerts(ledger, bucket, configuration.directories.values())
-    is_failure = report.exit_code != EXIT_SUCCESS or alerts.requires_operator
-    machine = identity.get_machine_name()
-    body = text.describe_heartbeat(
-        machine, services.request.mode, report.summary, alerts.incident_counts, alerts.conditions, is_failure=is_failure
-    )
+    """`ledger` is None if its setting is invalid. A cause is sent while it lasts, so a lost ping loses none."""
+    configuration, mode = services.configuration, services.request.mode
+    # A copy: the journal keeps only this cycle's own causes, or each cycle would keep the other failing for ever.
+    causes, incident_counts = list(report.causes), None
+    with _record_error(causes):
+        causes.extend(_find_machine_causes(ledger, configuration.directories.values(), report))
+    for other_mode in text.CYCLE_NAMES.keys() - {mode}:
+        with _record_error(causes):
+            causes.extend(_find_cycle_causes(ledger, other_mode) if ledger else ())
+    # A bucket that did not answer the cycle would delay the alert by three more timeouts.
+    if not configuration.errors and text.BUCKET_UNREACHABLE not in causes:
+        with _record_error(causes):
+            incident_counts = _count_incidents(services.bucket, causes)
+    machine, causes = identity.get_machine_name(), list(dict.fromkeys(causes))
+    body = text.describe_heartbeat(machine, mode, report.summary, causes, incident_counts)
     try:
-        send_heartbeat(url, body, endpoint="fail" if is_failure else "", ca_bundle=configuration.ca_bundle)
+        send_heartbeat(url, body, endpoint="fail" if causes else "", ca_bundle=configuration.ca_bundle)
     except MonitorError as error:
-        report.emit_message(Severity.WARNING, Subject.MONITOR, common.describe_error(error))
+        report.emit_message(Severity.WARNING, Subject.MONITOR, describe_error(error))
+
+
+def list_last_run_causes(entries: Iterable[JournalEntry]) -> list[str]:
+    """Why a cycle's last run failed, or [] if it did not. `entries` are that cycle's, newest first."""
+    unfinished_count, skipped_process_ids = 0, set()
+    for entry in entries:
+        if entry.event_type == JournalEventType.END:
+            # Format 2 stored no causes.
+            return (entry.causes or [text.EXIT_CODE.format(exit_code=entry.exit_code)]) if entry.exit_code else []
+        if entry.event_type == JournalEventType.SKIPPED:
+            skipped_process_ids.add(entry.process_id)
+        elif entry.event_type == JournalEventType.START and entry.process_id not in skipped_process_ids:
+            unfinished_count += 1
+            # The newest run with no end may still be running. An earlier one was killed.
+            if unfinished_count > 1:
+                return [text.INTERRUPTED]
+    return []
+
+
+@contextlib.contextmanager
+def _record_error(causes: list[str]) -> Iterator[None]:
+    """A source that cannot be read is a cause too, and hides no other."""
+    try:
+        yield
+    except (AgentError, OSError) as error:
+        causes.append(text.describe_error_class(error))
+
+
+def _find_machine_causes(ledger: Ledger | None, directories: Iterable[Path], report: Report) -> Iterator[str]:
+    if ledger and (block := CircuitBreaker(ledger.breaker, report).state.block):
+        yield from (text.BLOCKED, text.describe_block(block.kind, block.reason))
+    if ledger and ledger.waiting.read_pauses():
+        yield text.PAUSED
+    if any(files.get_free_bytes(directory) < MIN_FREE_BYTES for directory in directories):
+        yield text.LOW_DISK
+
+
+def _find_cycle_causes(ledger: Ledger, mode: str) -> Iterator[str]:
+    """A cycle with no recent entry at all is not scheduled on this machine."""
+    if last_entry := next(ledger.journal.read_recent_entries(mode), None):
+        cycle = text.CYCLE_NAMES[mode]
+        if (age := clock.get_now() - last_entry.timestamp) > MAX_CYCLE_AGE:
+            yield text.CYCLE_SILENT.format(cycle=cycle, age=format_duration(age))
+        for cause in list_last_run_causes(ledger.journal.read_recent_entries(mode)):
+            yield text.CYCLE_FAILED.format(cycle=cycle, cause=cause)
+
+
+def _count_incidents(bucket: Bucket, causes: list[str]) -> collections.Counter[str]:
+    """Count the open incidents by kind, and add the bucket's causes to `causes`."""
+    open_states = [state for state in bucket.incidents.list_incidents() if state.is_open]
+    if not all(state.is_acknowledged for state in open_states):
+        causes.append(text.UNACKNOWLEDGED_INCIDENTS)
+    if bucket.pauses.list_open_ids():
+        causes.append(text.PAUSED)
+    return collections.Counter(state.kind for state in open_states)

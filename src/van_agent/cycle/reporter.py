@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from van_agent.domain.errors import AgentError
 from van_agent.domain.events import Event, Message, Severity
 from van_agent.messages import common as text
+from van_agent.messages.alerts import describe_error_class
 
 
 class Reporter(abc.ABC):
@@ -40,12 +41,13 @@ class Reporter(abc.ABC):
         limit: str = "",
         data: Mapping[str, object] | None = None,
         items: Sequence[str] = (),
+        cause: str = "",
     ) -> None:
-        self.emit_event(Event(severity, subject, message.text, message.hint, limit, data or {}, items))
+        self.emit_event(Event(severity, subject, message.text, message.hint, limit, data or {}, items, cause=cause))
 
     def emit_error(self, subject: str, error: Exception, consequence: str = "") -> None:
         """`consequence` says what the error means for `subject`, and precedes the cause."""
-        cause, hint = text.describe_error(error)
+        description, hint = text.describe_error(error)
         severity = error.severity if isinstance(error, AgentError) else Severity.ERROR
         if severity is Severity.ERROR:
             hint = f"{hint} {self.retry_hint}".strip()
@@ -53,9 +55,8 @@ class Reporter(abc.ABC):
         if not isinstance(error, AgentError | OSError):
             self.unexpected_error_count += 1
             trace = "".join(traceback.format_exception(error))
-        self.emit_event(
-            Event(severity, subject, f"{consequence}: {cause}" if consequence else cause, hint, traceback=trace)
-        )
+        description = f"{consequence}: {description}" if consequence else description
+        self.emit_event(Event(severity, subject, description, hint, traceback=trace, cause=describe_error_class(error)))
 
     @contextlib.contextmanager
     def isolate_errors(self, subject: str, consequence: str = "") -> Iterator[None]:

@@ -31,6 +31,11 @@ class StorageError(AgentError):
         self.status, self.code = status, code
 
     @property
+    def is_unreachable(self) -> bool:
+        """The library failed with no response. An error that the agent raises by itself has no `__cause__`."""
+        return self.status is None and self.__cause__ is not None
+
+    @property
     def is_archived(self) -> bool:
         """The object exists, in a storage class that cannot be read without a restore."""
         return self.code == "InvalidObjectState"

@@ -38,3 +38,9 @@ class Event(NamedTuple):
     # A list that belongs to the event, such as the queued names. The console prints it after the hint.
     items: Sequence[str] = ()
     traceback: str = ""
+    # Why it fails the run, in a form that the heartbeat may publish.
+    cause: str = ""
+    # The results that this event sums up for a person. A program gets them in its place.
+    parts: Sequence[Event] = ()
+    # The files that a summary is about. The console prints them before the hint.
+    names: Sequence[str] = ()

@@ -3,8 +3,9 @@
 import contextlib
 import enum
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from pydantic import AwareDatetime, Field, ValidationError
@@ -12,6 +13,8 @@ from pydantic import AwareDatetime, Field, ValidationError
 from van_agent.domain.events import Severity
 from van_agent.domain.record import Record
 from van_agent.system import clock, files, lock
+
+RECENT_DAY_COUNT = 7
 
 
 class JournalEventType(enum.StrEnum):
@@ -27,12 +30,14 @@ class JournalEntry(Record):
 
     timestamp: AwareDatetime = Field(alias="horario")
     mode: str = Field(alias="modo")
+    process_id: int | None = Field(default=None, alias="processo")
     event_type: str = Field(alias="evento")
     severity: Severity | None = Field(default=None, alias="nivel")
     subject: str = Field(default="", alias="assunto")
     text: str = Field(default="", alias="texto")
     data: dict[str, object] = Field(default={}, alias="dados")
     exit_code: int | None = Field(default=None, alias="codigoDeSaida")
+    causes: list[str] = Field(default=[], alias="causas")
 
 
 class JournalRepository:
@@ -52,6 +57,17 @@ class JournalRepository:
             with files.open_for_read(path) as source:
                 yield from (entry for entry in _parse_lines(source) if entry.timestamp >= since)
 
+    def read_recent_entries(self, mode: str) -> Iterator[JournalEntry]:
+        """Newest first, and read only as far as the caller goes. An entry dated in the future is left out."""
+        now, marker = clock.get_now(), _encode_json(mode)
+        since = now - timedelta(days=RECENT_DAY_COUNT)
+        # From tomorrow's file, since the time zone may have changed.
+        for day_count in range(-1, RECENT_DAY_COUNT + 1):
+            path = self._directory / _build_file_name(now - timedelta(days=day_count))
+            for entry in _parse_lines(line for line in _read_lines_backward(path) if marker in line):
+                if entry.mode == mode and since <= entry.timestamp <= clock.get_now():
+                    yield entry
+
     def search_entries(self, name: str, *, since: datetime | None = None) -> Iterator[JournalEntry]:
         for path in self._list_paths(since):
             entries = _parse_lines(files.search_lines(path, _encode_json(name)))
@@ -69,6 +85,17 @@ def _build_file_name(timestamp: datetime) -> str:
 
 def _encode_json(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+
+
+def _read_lines_backward(path: Path) -> Iterator[bytes]:
+    with contextlib.suppress(*files.NOT_FOUND_ERRORS), files.open_for_read(path) as source:
+        end, first_line = source.seek(0, os.SEEK_END), b""
+        while end:
+            start = source.seek(max(0, end - files.CHUNK_SIZE))
+            first_line, *lines = (source.read(end - start) + first_line).split(b"\n")
+            yield from reversed(lines)
+            end = start
+        yield first_line
 
 
 def _parse_lines(lines: Iterable[bytes]) -> Iterator[JournalEntry]:

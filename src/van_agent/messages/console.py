@@ -17,8 +17,8 @@ SEVERITY_LABELS = {
 ORPHANS_HEADING = "AÇÃO HUMANA NECESSÁRIA"
 LIMIT = "(limite: {limit})"
 MORE_ITEMS = "e mais {count}"
-PROGRESS_LABEL = "Em andamento"
-PROGRESS_SEPARATOR = " de "
+PROGRESS = "Em andamento há {seconds:.0f} s"
+PROGRESS_COUNTS = ": {done_count} de {total_count}"
 TABLE_HEADINGS = {
     "horario": "Horário",
     "direcao": "Direção",

@@ -1,7 +1,6 @@
 """What each incident means, the commands that close it, and the heartbeat."""
 
 import re
-from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -27,10 +26,6 @@ DESCRIPTIONS = {
     IncidentKind.REFUSED_RETORNO: "o banco tentou entregá-lo, e a recepção falhou; corrija a causa e peça o reenvio",
     IncidentKind.NO_RETORNO: "nenhum retorno chegou nas 96 h após este envio; pergunte ao banco se ele o processou",
 }
-MONITOR_FAILED = Message("{cause}", "Confira VAN_AGENT_MONITOR_URL e a rede.")
-MONITOR_TIMEOUT = "não respondeu em {seconds:g} s"
-MONITOR_HTTP_ERROR = "respondeu HTTP {status}"
-MONITOR_UNREACHABLE = "não foi alcançado ({error_type})"
 MONITOR_TEST_BODY = "Máquina: {machine}\nModo: ensaio\nTeste do monitor; não altera o estado.\n"
 
 # What neither cmd.exe nor PowerShell interprets between double quotes.
@@ -39,7 +34,7 @@ _SAFE_ARGUMENT = re.compile(r"[\w .,:;=+@#~()\[\]{}'/\\-]*[\w.)\]}]")
 
 def format_command(mode: str, name: str | None = None, *options: str, config_path: Path | None = None) -> str:
     """A command to paste. A value that a shell could interpret is replaced by a placeholder."""
-    parts = [f"van-agent --modo={mode}"]
+    parts = [f"van-agent {mode}"]
     if config_path:
         parts.append(f"--config {_quote_argument(str(config_path), 'ARQUIVO')}")
     if name:
@@ -61,28 +56,6 @@ def list_closing_commands(kind: IncidentKind, name: str, config_path: Path | Non
 def describe_open_incident(kind: IncidentKind, age: timedelta, detail: str, *, is_acknowledged: bool) -> Message:
     state = f"ocorrência {kind}, aberta há {format_duration(age)}" + (", com ciência" if is_acknowledged else "")
     return Message(f"{state}: {detail if kind is IncidentKind.HOLD else DESCRIPTIONS[kind]}", "Para encerrá-la:")
-
-
-def describe_heartbeat(
-    machine: str,
-    mode: str,
-    summary: str,
-    incident_counts: Mapping[str, int],
-    alerts: Sequence[str],
-    *,
-    is_failure: bool,
-) -> str:
-    counts = "; ".join(f"{kind}: {count}" for kind, count in sorted(incident_counts.items()))
-    next_step = "rode van-agent --modo=situacao nesta máquina" if is_failure else "nenhum"
-    lines = [f"Máquina: {machine}", f"Modo: {mode}", f"Resumo: {summary}", f"Ocorrências abertas: {counts or 0}"]
-    return "\n".join([*lines, *alerts, f"Próximo passo: {next_step}.", ""])
-
-
-PAUSE_ALERT = "A transmissão está em pausa."
-BLOCK_ALERT = "A conexão com o banco está bloqueada."
-UNREACHABLE_BUCKET_ALERT = "O bucket não pôde ser consultado."
-LOW_DISK_ALERT = "Há pouco espaço livre em disco."
-UNREADABLE_LEDGER_ALERT = "O registro do agente não pôde ser lido."
 
 
 def _quote_argument(value: str, placeholder: str) -> str:

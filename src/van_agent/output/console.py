@@ -4,15 +4,18 @@ import contextlib
 import json
 import re
 import textwrap
+from collections.abc import Sequence
 
 import click
 
 from van_agent import __version__
 from van_agent.domain.events import Event, Severity
 from van_agent.messages import console as text
+from van_agent.messages.common import format_list
 
 LABEL_WIDTH = 8
 MAX_ITEMS = 20
+_MAX_NAMES = 100
 # Control and text-direction characters in a file name could forge a line or command the terminal.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -25,9 +28,9 @@ def format_fact(event: Event) -> str:
     return f"{event.text} {text.LIMIT.format(limit=event.limit)}" if event.limit else event.text
 
 
-def list_visible_items(event: Event) -> list[str]:
-    items, hidden_count = list(map(escape_unprintable, event.items[:MAX_ITEMS])), len(event.items) - MAX_ITEMS
-    return [*items, text.MORE_ITEMS.format(count=hidden_count)] if hidden_count > 0 else items
+def list_visible_items(items: Sequence[str], limit: int = MAX_ITEMS) -> list[str]:
+    visible_items, hidden_count = list(map(escape_unprintable, items[:limit])), len(items) - limit
+    return [*visible_items, text.MORE_ITEMS.format(count=hidden_count)] if hidden_count > 0 else visible_items
 
 
 class PlainConsole:
@@ -43,7 +46,7 @@ class PlainConsole:
             self.print_event(event)
 
     def show_progress(self, done_count: int, total_count: int) -> None:
-        """Redirected output has no progress bar."""
+        """Redirected output has no progress line."""
 
     def close_output(self, summary: str, exit_code: int) -> None:
         if self._orphans:
@@ -55,11 +58,17 @@ class PlainConsole:
         self.print_notice(text.CLOSING_LINE.format(summary=summary, exit_code=exit_code), is_failure=exit_code != 0)
 
     def print_event(self, event: Event) -> None:
+        if event.severity is Severity.OK and event.parts:  # Only a terminal is short of lines.
+            for part in event.parts:
+                self.print_event(part)
+            return
         line = f"{event.subject}: {format_fact(event)}"
+        if event.names:
+            line += f": {format_list(event.names, limit=_MAX_NAMES)}"
         if event.hint:
             line = f"{line.removesuffix('.')}. {event.hint}"
         # Brackets show where a command ends. A separator such as "|" or ";" would run two of them if pasted.
-        items = "".join(f" [{item}]" for item in list_visible_items(event))
+        items = "".join(f" [{item}]" for item in list_visible_items(event.items))
         _print_line(f"{text.SEVERITY_LABELS[event.severity]:{LABEL_WIDTH}} {escape_unprintable(line)}{items}")
 
     def print_notice(self, notice: str, *, is_failure: bool) -> None:
@@ -85,8 +94,10 @@ class JsonDocument:
         self._write_text(f'{{\n  "modo": {json.dumps(mode)},\n  "versao": "{__version__}",\n  "resultados": [')
 
     def show_event(self, event: Event) -> None:
-        self._write_text(f"{self._separator}\n{textwrap.indent(json.dumps(serialize_event(event), indent=2), '    ')}")
-        self._separator = ","
+        for part in event.parts or [event]:
+            result = textwrap.indent(json.dumps(serialize_event(part), indent=2), "    ")
+            self._write_text(f"{self._separator}\n{result}")
+            self._separator = ","
 
     def show_progress(self, done_count: int, total_count: int) -> None:
         """A program reads the document only when it is whole."""

@@ -6,14 +6,17 @@ import threading
 import time
 import urllib.error
 import urllib.request
+from typing import override
 from urllib.parse import urlsplit
 
 from van_agent.bucket.client import get_root_certificates_path
 from van_agent.domain.errors import AgentError
-from van_agent.messages import incidents as text
+from van_agent.messages import alerts as text
 
 TIMEOUT_SECONDS = 4
 RETRY_DELAYS = (0.5, 1.0)
+# As in "OK (not found)" and "OK (rate limited)", which come with status 200.
+_IGNORED_PREFIX = b"OK ("
 
 
 class MonitorError(AgentError):
@@ -21,6 +24,12 @@ class MonitorError(AgentError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(text.MONITOR_FAILED.fill_template(cause=cause))
+
+
+class _RedirectRefusal(urllib.request.HTTPRedirectHandler):
+    @override
+    def redirect_request(self, *_: object, **__: object) -> None:
+        """The default would follow with a GET, and take a proxy's login page for the monitor."""
 
 
 def send_heartbeat(url: str, body: str, *, endpoint: str = "", ca_bundle: str | None = None) -> None:
@@ -43,8 +52,10 @@ def _send_request(request: urllib.request.Request, ca_bundle: str | None) -> Non
     def post_request() -> None:
         try:
             context = _create_tls_context(ca_bundle) if request.type == "https" else None
-            urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS, context=context).close()
-            errors.clear()
+            opener = urllib.request.build_opener(_RedirectRefusal, urllib.request.HTTPSHandler(context=context))
+            with opener.open(request, timeout=TIMEOUT_SECONDS) as response:
+                is_ignored = response.read(len(_IGNORED_PREFIX)) == _IGNORED_PREFIX
+            errors[:] = [MonitorError(text.MONITOR_IGNORED)] if is_ignored else []
         except urllib.error.HTTPError as error:
             error.close()
             errors[0] = MonitorError(text.MONITOR_HTTP_ERROR.format(status=error.code))

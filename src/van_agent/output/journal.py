@@ -33,7 +33,9 @@ class JournalWriter:
 
     def write_end(self, *, was_skipped: bool = False) -> None:
         event_type = JournalEventType.SKIPPED if was_skipped else JournalEventType.END
-        self._append_entry(event_type, {"texto": self._reporter.summary, "codigoDeSaida": self._reporter.exit_code})
+        report = self._reporter
+        causes = {"causas": report.causes} if report.causes else {}
+        self._append_entry(event_type, {"texto": report.summary, "codigoDeSaida": report.exit_code, **causes})
 
     def _append_entry(self, event_type: JournalEventType, fields: dict[str, object]) -> None:
         heading = {"modo": self._mode, "processo": os.getpid(), "evento": event_type}

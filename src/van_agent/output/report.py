@@ -10,12 +10,13 @@ from typing import Protocol
 
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.events import Event, Message, Severity
-from van_agent.messages import common, console
+from van_agent.messages import alerts, common, console
 
 EXIT_SUCCESS, EXIT_RUNTIME_ERROR, EXIT_REQUIRES_OPERATOR = 0, 70, 78
 
 # Redacting a shorter secret would garble ordinary words, and show where its letters are.
 _MIN_SECRET_LENGTH = 8
+_FAILURE_SEVERITIES = (Severity.ERROR, Severity.ORPHAN, Severity.BLOCK, Severity.CONFIGURATION)
 
 
 class Output(Protocol):
@@ -44,6 +45,8 @@ class Report(Reporter):
         self._output, self.retry_hint = output, retry_hint
         # Listeners get each event at once. Only the display waits for earlier sections.
         self.listeners: list[Callable[[Event], None]] = []
+        # Why this run failed, in a form that the heartbeat may publish.
+        self.causes: list[str] = []
         self._lock = threading.RLock()
         self._severity_counts: collections.Counter[Severity] = collections.Counter()
         self._result_counts: collections.Counter[str] = collections.Counter()
@@ -59,7 +62,9 @@ class Report(Reporter):
             with self.isolate_errors(mode):
                 yield
         except KeyboardInterrupt:
-            self.emit_message(Severity.ERROR, mode, Message(common.INTERRUPTED, self.retry_hint))
+            self.emit_message(
+                Severity.ERROR, mode, Message(common.INTERRUPTED, self.retry_hint), cause=alerts.INTERRUPTED
+            )
 
     def redact_secrets(self, secrets: Iterable[str]) -> None:
         """No message is built from a secret. This is for the text of unexpected errors and of the client."""
@@ -70,25 +75,33 @@ class Report(Reporter):
         self._fails_on_warning = True
 
     def emit_event(self, event: Event) -> None:
-        for secret in self._secrets:
-            text, trace = (part.replace(secret, common.REDACTED) for part in (event.text, event.traceback))
-            event = event._replace(text=text, traceback=trace)
+        event = self._redact_event(event)
         with self._lock:
             if self._is_repeated_error(event):
                 return
-            self._severity_counts[event.severity] += 1
-            self._has_failed_check |= self._fails_on_warning and event.severity in (
-                Severity.WARNING,
-                Severity.ATTENTION,
-            )
-            if result := event.data.get("resultado"):
-                self._result_counts[str(result)] += 1
             if not (section := _current_section.get()):
                 self._sections.append(section := _Section(is_open=False))
             section.events.append(event)
             self._flush_sections()
-            for listener in self.listeners:
-                listener(event)
+            for part in event.parts or [event]:
+                self._count_event(part)
+                for listener in self.listeners:
+                    listener(part)
+
+    def _redact_event(self, event: Event) -> Event:
+        for secret in self._secrets:
+            text, trace = (value.replace(secret, common.REDACTED) for value in (event.text, event.traceback))
+            event = event._replace(text=text, traceback=trace)
+        return event._replace(parts=list(map(self._redact_event, event.parts))) if event.parts else event
+
+    def _count_event(self, event: Event) -> None:
+        self._severity_counts[event.severity] += 1
+        if self._fails_on_warning and event.severity in (Severity.WARNING, Severity.ATTENTION):
+            self._has_failed_check = True
+        if result := event.data.get("resultado"):
+            self._result_counts[str(result)] += 1
+        if event.severity in _FAILURE_SEVERITIES and (cause := alerts.describe_cause(event)) not in self.causes:
+            self.causes.append(cause)
 
     def report_progress(self, done_count: int, total_count: int) -> None:
         with self._lock:

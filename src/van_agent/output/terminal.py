@@ -1,7 +1,8 @@
-"""Output for a person at a terminal: colours, wrapping at words, lists, a table and a progress bar."""
+"""Output for a person at a terminal: colours, wrapping at words, lists, a table and a progress line."""
 
 import contextlib
 import re
+import threading
 import time
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,7 +10,6 @@ from typing import override
 
 from rich.cells import cell_len
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.text import Text
 
 from van_agent.domain.events import Event, Severity
@@ -40,11 +40,13 @@ _WIDE_COLUMNS = {"horario": 16, "direcao": 7, "estado": 11, "prova": 7, "bytes":
 _NARROW_COLUMNS = {"horario": 16, "estado": 11, "prova": 7}
 _MIN_WIDE_WIDTH = 104
 _INDENT = LABEL_WIDTH + 1
-_REFRESH_INTERVAL_SECONDS = 0.1
+_MAX_NAMES = 8
+PROGRESS_DELAY_SECONDS = 1.0
+_REFRESH_INTERVAL_SECONDS = 0.2
 # Never split across lines: a command with its options, a short quotation, or a word.
 _WORD = r'(?:"[^"]{0,40}"|\S)+'
 _VALUE = r'(?:"[^"]*"|\S)+'
-_UNBREAKABLE = re.compile(rf"\s*(?:schtasks .*|van-agent(?: --[a-z]+(?:[= ](?!--){_VALUE})?)+\S*|{_WORD})")
+_UNBREAKABLE = re.compile(rf"\s*(?:schtasks .*|van-agent [a-z]+(?: --[a-z]+(?:[= ](?!--){_VALUE})?)*\S*|{_WORD})")
 
 
 class _Console(Console):
@@ -61,25 +63,23 @@ class TerminalConsole(PlainConsole):
         super().__init__()
         # With `soft_wrap`, rich adds no line break of its own, so a command wider than the window can still be copied.
         self._console = _Console(soft_wrap=True)
-        self._progress: Progress | None = None
-        self._refreshed_at = 0.0
         self._is_in_table = False
+        # The lock keeps the progress thread from writing in the middle of a result.
+        self._lock, self._is_closed = threading.Lock(), threading.Event()
+        self._progress_counts, self._progress_width = "", 0
+        if self._console.is_interactive:
+            threading.Thread(target=self._refresh_progress, daemon=True).start()
 
     @override
     def show_progress(self, done_count: int, total_count: int) -> None:
-        with contextlib.suppress(Exception):
-            if done_count >= total_count or total_count < 2:
-                self._stop_progress()
-            elif not self._progress:
-                self._start_progress(done_count, total_count)
-            elif time.monotonic() - self._refreshed_at >= _REFRESH_INTERVAL_SECONDS:
-                self._refreshed_at = time.monotonic()
-                self._progress.update(self._progress.task_ids[0], completed=done_count, total=total_count, refresh=True)
+        counts = text.PROGRESS_COUNTS.format(done_count=done_count, total_count=total_count)
+        self._progress_counts = counts if total_count > max(1, done_count) else ""
 
     @override
     def close_output(self, summary: str, exit_code: int) -> None:
-        with contextlib.suppress(Exception):
-            self._stop_progress()
+        self._is_closed.set()
+        with contextlib.suppress(Exception), self._lock:
+            self._replace_progress("")
         super().close_output(summary, exit_code)
 
     @override
@@ -89,7 +89,9 @@ class TerminalConsole(PlainConsole):
             lines = [Text()] if self._is_in_table and not is_row else []
             lines += self._format_row(event) if is_row else self._format_event(event)
             self._is_in_table = is_row
-            self._console.print(Text("\n").join(lines))
+            with self._lock:
+                self._replace_progress("")
+                self._console.print(Text("\n").join(lines))
         except Exception:  # A fault in the layout must neither stop a payment nor hide its result.
             super().print_event(event)
 
@@ -108,9 +110,10 @@ class TerminalConsole(PlainConsole):
         )
         subject = (escape_unprintable(event.subject), "bold")
         yield from self._wrap_text(Text.assemble(label, subject, ":"), f" {format_fact(event)}")
+        yield from (Text(" " * (_INDENT + 2) + name) for name in list_visible_items(event.names, _MAX_NAMES))
         if event.hint:
             yield from self._wrap_text(Text(" " * _INDENT), event.hint)
-        yield from (Text(" " * (_INDENT + 2) + item) for item in list_visible_items(event))
+        yield from (Text(" " * (_INDENT + 2) + item) for item in list_visible_items(event.items))
 
     def _format_row(self, event: Event) -> Iterator[Text]:
         """Fixed widths let a statement of any length be printed row by row."""
@@ -142,26 +145,21 @@ class TerminalConsole(PlainConsole):
             line.append(word)
         yield line
 
-    def _start_progress(self, done_count: int, total_count: int) -> None:
-        # Without automatic refreshes there is no thread, whose errors nothing could catch.
-        self._progress = Progress(
-            TextColumn(text.PROGRESS_LABEL),
-            BarColumn(),
-            MofNCompleteColumn(separator=text.PROGRESS_SEPARATOR),
-            console=self._console,
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-            disable=not self._console.is_interactive,
-        )
-        self._progress.add_task("", completed=done_count, total=total_count)
-        self._progress.start()
+    def _refresh_progress(self) -> None:
+        """Runs in its own thread, so that a mode which waits for the bucket, the bank or the lock shows it too."""
+        started_at, delay_seconds = time.monotonic(), PROGRESS_DELAY_SECONDS
+        with contextlib.suppress(Exception):
+            while not self._is_closed.wait(delay_seconds):
+                delay_seconds = _REFRESH_INTERVAL_SECONDS
+                line = text.PROGRESS.format(seconds=time.monotonic() - started_at) + self._progress_counts
+                with self._lock:
+                    self._replace_progress("" if self._is_closed.is_set() else line[: self._console.width - 1])
 
-    def _stop_progress(self) -> None:
-        progress, self._progress = self._progress, None
-        if progress and not progress.disable:
-            progress.stop()
+    def _replace_progress(self, line: str) -> None:
+        """The cursor stays at the start of the line, so that no escape sequence is needed to erase it."""
+        if line or self._progress_width:
+            self._console.out(line.ljust(self._progress_width), end="\r", highlight=False)
+        self._progress_width = len(line)
 
 
 def _align_cell(value: str, field: str, width: int) -> str:
