@@ -11,6 +11,7 @@ from stcp_encenado.sandbox.samples import make_sample_content
 from tests.support.samples import CORRELATED, CREATED_AT, QUARANTINED, UNKNOWN_PROVENANCE, X, Y
 from tests.support.system import compute_sha256, list_file_names
 from van_agent.stcp.log import TransferLog
+from van_agent.system import files
 
 
 def test_file_missing_from_a_log_that_was_read_is_quarantined(agent):
@@ -266,3 +267,38 @@ def test_archived_same_name_file_of_the_same_size_does_not_hide_a_lost_retorno(a
     agent.run_client_manually()
     (agent.inbound_directory / X).unlink()
     assert agent.run_mode("recepcao").exit_code == 70 and agent.has_open_incident(X)
+
+
+def test_later_refusal_leaves_a_complete_file_correlated(agent):
+    agent.run_mode("recepcao")
+    for data in (b"first", b"second"):
+        agent.offer_retornos(X, data=data)
+        agent.run_client_manually()
+    agent.run_mode("recepcao")
+    envelopes = agent.list_envelopes()
+    assert [envelope["recepcao"]["correlacionado"] for envelope in envelopes] == [True, True]
+    assert [line[80:86] for line in envelopes[0]["logTransferencia"]] == ["000000"] * 2
+
+
+def test_refusal_does_not_quarantine_a_file_older_than_the_first_checkpoint(agent):
+    (agent.inbound_directory / X).write_bytes(b"x")
+    agent.append_log_line(Operation.RECEIVE_END, f"entrada\\{X}", result_code=413)
+    agent.run_mode("recepcao")
+    assert agent.get_provenance() == {X: UNKNOWN_PROVENANCE}
+
+
+def test_file_that_could_not_be_moved_stays_correlated_when_it_causes_a_refusal(agent, monkeypatch):
+    rename_file = files.rename_file
+
+    def rename_unless_locked(source, target, **options):
+        if source == agent.inbound_directory / X:
+            raise PermissionError
+        rename_file(source, target, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "rename_file", rename_unless_locked)
+        for data in (b"first", b"second"):
+            agent.offer_retornos(X, data=data)
+            assert agent.run_mode("recepcao").exit_code == 70
+    agent.run_mode("recepcao")
+    assert [envelope["recepcao"]["correlacionado"] for envelope in agent.list_envelopes()] == [True, True]

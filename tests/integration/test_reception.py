@@ -193,3 +193,18 @@ def test_retry_after_a_kill_is_never_published_as_a_duplicate(agent, proxy, key_
     (envelope,) = agent.list_envelopes()
     assert envelope["recepcao"]["correlacionado"] and "duplicado" not in envelope["recepcao"]
     assert list_file_names(agent.archive_directory) == [X]
+
+
+def test_explorer_files_are_left_where_they_are(agent, proxy):
+    proxy.add_fault("PUT", "", 403)
+    agent.offer_retornos(X)
+    agent.run_mode("recepcao")
+    proxy.clear_faults()
+    (waiting_path,) = agent.ini_path.parent.rglob(X)
+    directories = (agent.inbound_directory, agent.outbound_directory, waiting_path.parent)
+    paths = [directory / name for directory in directories for name in ("Desktop.INI", "Thumbs.db")]
+    for path in paths:
+        path.write_bytes(b"explorer")
+    assert agent.run_mode("recepcao").exit_code == 0 and agent.get_provenance() == {X: CORRELATED}
+    result = agent.run_mode("recepcao", "--json")
+    assert (result.exit_code, result.events) == (0, []) and all(path.exists() for path in paths)

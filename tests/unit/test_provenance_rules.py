@@ -20,6 +20,11 @@ START, END = Operation.RECEIVE_START, Operation.RECEIVE_END
         ([(START, 0, 0)], 484, False),
         ([(END, 0, 484), (START, 0, 0)], 484, False),
         ([(END, 0, 484), (END, 10054, 484)], 484, False),
+        ([(END, 0, 484), (START, 0, 0), (END, 413, 0)], 484, True),
+        ([(END, 0, 484), (END, 412, 0), (START, 0, 0), (END, 1104, 9999)], 484, True),
+        ([(END, 0, 484), (START, 0, 0), (END, 413, 0)], 483, False),
+        ([(END, 0, 484), (START, 0, 0), (START, 0, 0), (END, 413, 0)], 484, False),
+        ([(START, 0, 0), (END, 412, 484)], 484, False),
     ],
 )
 def test_file_correlates_by_its_last_line_and_its_size(lines, file_size, is_correlated):

@@ -205,7 +205,7 @@ class Outbox:
         else:
             path = inbound.list_inbound_files().get_path(entry.name)
         if files.stat_or_none(path) and files.compute_sha256(path) == info.sha256:
-            inbound.archive_file(path, entry.name, info.sha256, entry.registered_at)
+            inbound.archive_file(path, entry.name, entry.registered_at)
             inbound.sync_archive()
         return build_reception_event(entry.name, info, status_key)
 

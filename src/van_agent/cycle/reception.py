@@ -6,6 +6,7 @@ from van_agent.bucket.bucket import Bucket
 from van_agent.config.settings import AgentSettings
 from van_agent.cycle.connection import Connection
 from van_agent.cycle.inbound.collection import CollectionResult, InboundCollector
+from van_agent.cycle.inbound.incidents import check_retorno_delay, report_failed_receptions
 from van_agent.cycle.inbound.upload import RetornoUploader
 from van_agent.cycle.notices import StopNotices
 from van_agent.cycle.outbound.holds import upload_waiting_records
@@ -73,6 +74,11 @@ class ReceptionCycle:
         # 4 to 6. Upload, record, publish and archive each file.
         self._upload_arrivals(open_entries, has_run_lines=bool(run and run.has_paired_lines))
 
+        report_failed_receptions(self._collector.tracker, self._bucket.incidents, self._deadline, self._reporter)
+        with self._reporter.isolate_errors(Subject.RECEPTION):
+            if not any(self._inbound.list_waiting_files()):
+                check_retorno_delay(self._ledger, self._bucket.incidents, self._reporter)
+
         if self._breaker.blocks_reception and self._breaker.state.block:
             self._notices.report_block(self._breaker.state.block)
 
@@ -86,7 +92,6 @@ class ReceptionCycle:
     def _run_client(self, collection: CollectionResult) -> ClientRun:
         log_offsets = self._connection.begin_run()
         with self._connection.client.start_reception() as wait_for_result:
-            self._bucket.store.prepare_client()
             result = wait_for_result()
         run = self._connection.observe_run(RunKind.RECEPTION, result, log_offsets)
         has_received = False

@@ -60,6 +60,10 @@ class LogLine(NamedTuple):
         return self.operation in (Operation.RECEIVE_START, Operation.RECEIVE_END)
 
     @property
+    def is_failed_reception(self) -> bool:
+        return self.operation == Operation.RECEIVE_END and bool(self.result)
+
+    @property
     def is_short(self) -> bool:
         """It may have lost only its padding, or part of its path."""
         return len(self.raw) < _FILE_FIELD.stop

@@ -1,12 +1,26 @@
 """What the transfer log says about a received file, and the records that keep it until the file is archived."""
 
+from collections.abc import Iterable
+
 from pydantic import AwareDatetime, Field
 
-from van_agent.domain.log_line import Operation, parse_line
+from van_agent.domain.codes import CodeClass, classify_code
+from van_agent.domain.log_line import LogLine, Operation, parse_line
 from van_agent.domain.record import Record
 
 # A format 1 checkpoint holds the lines of every waiting file.
 _MAX_BYTES = 256 * 1024**2
+
+
+def drop_refused_receptions(lines: Iterable[LogLine]) -> list[LogLine]:
+    """A refused reception wrote nothing in ENTRADA. One whose connection broke is unfinished, and its lines stay."""
+    kept: list[LogLine] = []
+    for line in lines:
+        if not line.is_failed_reception or classify_code(line.result) is CodeClass.CONNECTION:
+            kept.append(line)
+        elif kept and kept[-1].operation == Operation.RECEIVE_START:
+            kept.pop()
+    return kept
 
 
 class Provenance(Record):
@@ -23,8 +37,8 @@ class Provenance(Record):
 
     def correlates_file(self, size: int) -> bool:
         """The last receive line is a successful end, and the file is not shorter than the size that it logged."""
-        last_line = parse_line(self.lines[-1] if self.lines else "")
-        return last_line.is_successful(Operation.RECEIVE_END) and size >= (last_line.size or 0)
+        lines = drop_refused_receptions(map(parse_line, self.lines))
+        return bool(lines) and lines[-1].is_successful(Operation.RECEIVE_END) and size >= (lines[-1].size or 0)
 
 
 class LogCheckpoint(Record):
@@ -39,6 +53,8 @@ class LogCheckpoint(Record):
     last_arrival_at: AwareDatetime | None = Field(default=None, alias="ultimaChegada")
     # Names that were taken while the log was unreadable. Their lines must not correlate a later file.
     unread_names: list[str] = Field(default=[], alias="semLog")
+    # The end lines of failed receptions that have neither a later success nor an incident yet.
+    failed_lines: list[str] = Field(default=[], alias="recusas")
     # Format 1 kept the provenance of the files in ENTRADA here. It moves to the manifests.
     waiting_files: dict[str, Provenance] = Field(default={}, alias="origens")
 

@@ -4,7 +4,7 @@ import contextlib
 import heapq
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -62,12 +62,14 @@ class HashedRepository[R: Record]:
         return [self._directory / name for name in sorted(entry.name for entry in entries)]
 
     def read_newest_records(self) -> Iterator[R]:
-        """The few most recently modified records that are readable. Other checks report the unreadable ones."""
-        for entry in heapq.nlargest(
-            _NEWEST_RECORD_COUNT, self._scan_records(), key=lambda entry: entry.stat().st_mtime_ns
-        ):
+        entries = heapq.nlargest(_NEWEST_RECORD_COUNT, self._scan_records(), key=lambda entry: entry.stat().st_mtime_ns)
+        return self.read_valid_records(self._directory / entry.name for entry in entries)
+
+    def read_valid_records(self, paths: Iterable[Path]) -> Iterator[R]:
+        """Only for a summary of many records. Whatever acts on a corrupt one reports it."""
+        for path in paths:
             with contextlib.suppress(CorruptRecordError):
-                yield from filter(None, [self.read_path(self._directory / entry.name)])
+                yield from filter(None, [self.read_path(path)])
 
     def count_records(self) -> int:
         return sum(1 for _ in self._scan_records())

@@ -8,8 +8,9 @@ from typing import Literal, Self
 from pydantic import AwareDatetime, Field, model_validator
 
 from van_agent.domain.envelope import ReceptionInfo
+from van_agent.domain.errors import CorruptRecordError
 from van_agent.domain.record import Record
-from van_agent.ledger.repository import HashedRepository, write_record
+from van_agent.ledger.repository import HashedRepository, read_record, write_record
 from van_agent.system import clock, files
 
 
@@ -30,11 +31,28 @@ class RetornoRecord(Record):
         return self
 
 
+class DelayCheck(Record):
+    """The result of the last search for a send that no retorno has followed."""
+
+    next_check_at: AwareDatetime | None = Field(default=None, alias="proximaVerificacao")
+    reported_name: str | None = Field(default=None, alias="arquivo")
+
+
 class RetornoRepository(HashedRepository[RetornoRecord]):
     model_class = RetornoRecord
 
     def __init__(self, ledger_directory: Path) -> None:
         super().__init__(ledger_directory / "recepcao")
+        self._delay_check_path = ledger_directory / "sem-retorno.json"
+
+    def read_delay_check(self) -> DelayCheck:
+        """It only saves work, so a corrupt one counts as absent."""
+        with contextlib.suppress(CorruptRecordError):
+            return read_record(self._delay_check_path, DelayCheck) or DelayCheck()
+        return DelayCheck()
+
+    def write_delay_check(self, check: DelayCheck) -> None:
+        write_record(self._delay_check_path, check)
 
     def get_path(self, identifier: str) -> Path:
         """`identifier` is already a SHA-256."""

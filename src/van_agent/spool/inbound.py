@@ -97,7 +97,7 @@ class InboundSpool:
     def build_arrival(self, timestamp: datetime, index: int) -> ArrivalDirectory:
         return self.get_arrival(f"{clock.format_stamp(timestamp)}-{index:05}-{identity.generate_token()[-8:]}")
 
-    def archive_file(self, source: Path, name: str, sha256: str, timestamp: datetime) -> None:
+    def archive_file(self, source: Path, name: str, timestamp: datetime) -> None:
         """Never over another file, and an identical one is not kept twice. Durable only after `sync_archive`."""
         files.create_directory(self.archive_directory)
         for target_name in itertools.chain([name], names.generate_stamped_names(name, "recebido", timestamp)):
@@ -105,7 +105,7 @@ class InboundSpool:
             if not files.stat_or_none(target):
                 files.move_file(source, target, sync=False)
                 return
-            if target.is_file() and files.compute_sha256(target) == sha256:
+            if target.is_file() and files.compute_sha256(target) == files.compute_sha256(source):
                 self.sync_archive()
                 files.delete_file(source)
                 return

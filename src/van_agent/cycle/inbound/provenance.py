@@ -9,7 +9,7 @@ from van_agent.domain.envelope import MAX_LOG_LINES
 from van_agent.domain.errors import CorruptRecordError
 from van_agent.domain.events import Severity
 from van_agent.domain.log_line import LogLine, Operation, normalize_name, parse_line
-from van_agent.domain.provenance import LogCheckpoint, Provenance
+from van_agent.domain.provenance import LogCheckpoint, Provenance, drop_refused_receptions
 from van_agent.ledger.ledger import CheckpointRepository
 from van_agent.messages import reception as text
 from van_agent.messages.common import Subject
@@ -25,16 +25,27 @@ _DISTINCTIVE_LENGTH = 100
 class LogWindow:
     """The receive lines between two checkpoints."""
 
-    def __init__(self, unread_names: Collection[str] = ()) -> None:
+    def __init__(self, unread_names: Collection[str] = (), failed_lines: Collection[str] = ()) -> None:
         # False if a genuine file may have no line here.
         self.is_conclusive = True
         self._unread_names = frozenset(unread_names)
         self._lines_by_prefix: dict[str, list[str]] = {}
         self._non_ascii_names: set[str] = set()
+        # By case-folded name.
+        self.failed_lines: dict[str, list[str]] = {}
+        for line in map(parse_line, failed_lines):
+            self._track_failure(line)
+
+    def _track_failure(self, line: LogLine) -> None:
+        if line.is_failed_reception:
+            self.failed_lines.setdefault(names.fold_case(line.file_name), []).append(line.raw)
+        elif line.is_successful(Operation.RECEIVE_END):
+            self.failed_lines.pop(names.fold_case(line.file_name), None)
 
     def add_line(self, line: LogLine) -> None:
         if not line.is_receive:
             return
+        self._track_failure(line)
         if not line.file_name or (line.is_truncated and len(line.file_name) < _DISTINCTIVE_LENGTH):
             self.is_conclusive = False
         name = names.fold_case(line.file_name)
@@ -52,7 +63,7 @@ class LogWindow:
         normalized = normalize_name(name)
         if normalized in self._unread_names:
             return Provenance(was_log_read=False)
-        if lines := [line for line in self._get_lines(normalized) if _is_about_file(line, name)]:
+        if lines := drop_refused_receptions(line for line in self._get_lines(normalized) if _is_about_file(line, name)):
             was_log_read = self.is_conclusive or lines[-1].operation == Operation.RECEIVE_END
             return Provenance(lines=[line.raw for line in lines[-MAX_LOG_LINES:]], was_log_read=was_log_read)
         would_be_logged = self.is_conclusive and (name.isascii() or not self._non_ascii_names)
@@ -106,7 +117,7 @@ class ProvenanceTracker:
     ) -> tuple[LogWindow, LogCheckpoint | None]:
         """Return the lines since the checkpoint, and the checkpoint after them, which is not yet saved."""
         previous = self.checkpoint
-        window = LogWindow(previous.unread_names if previous else ())
+        window = LogWindow(previous.unread_names, previous.failed_lines) if previous else LogWindow()
         sequence, last_arrival_at = (previous.sequence + 1, previous.last_arrival_at) if previous else (1, None)
         try:
             if previous:
@@ -128,6 +139,7 @@ class ProvenanceTracker:
             timestamp=end.timestamp,
             sequence=sequence,
             last_arrival_at=last_arrival_at,
+            failed_lines=[line for lines in window.failed_lines.values() for line in lines],
         )
         return window, checkpoint
 

@@ -161,8 +161,7 @@ class RetornoUploader:
         archived_names = []
         for entry, event in sorted(recorded, key=lambda item: item[0].name):
             with self._reporter.isolate_errors(entry.name, text.NOT_ARCHIVED):
-                sha256 = entry.get_reception_info().sha256
-                self._spool.archive_file(arrival.path / entry.name, entry.name, sha256, arrival.timestamp)
+                self._spool.archive_file(arrival.path / entry.name, entry.name, arrival.timestamp)
                 archived_names.append(entry.name)
                 self._reporter.emit_event(event)
         if archived_names:
