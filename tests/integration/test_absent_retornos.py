@@ -25,6 +25,7 @@ def list_overdue_names(agent):
 def write_send(agent, name, *, hours_ago, status="transmitido"):
     timestamp = clock.format_iso(clock.get_now() - timedelta(hours=hours_ago))
     agent.write_go_record(name, estado="done", situacao=status, registradoEm=timestamp, concluidoEm=timestamp)
+    os.utime(agent.get_record_path(name), (clock.get_now().timestamp(),) * 2)
 
 
 def write_reception(agent, name, *, hours_ago):
