@@ -1,8 +1,11 @@
+import errno
+import os
 import re
 
 import pytest
 
-from tests.support.samples import A
+from tests.support.http_server import Response
+from tests.support.samples import A, B
 from tests.support.system import list_file_names
 from van_agent.system import platform
 
@@ -44,11 +47,68 @@ def test_every_problem_shows_in_one_pass(agent):
         assert any(expected_text in problem for problem in problems)
 
 
-def test_no_matching_log_fails_and_no_new_line_only_warns(agent):
-    assert agent.run_mode("ensaio", GRAVAR_LOG="nao").exit_code == 78
-    agent.append_log_line(2)
+def test_probe_that_leaves_no_log_line_only_warns(agent):
     result = agent.run_mode("ensaio", GRAVAR_LOG="nao")
     assert result.exit_code == 0 and "AVISO    linhas novas no log" in result.output
+    assert "VAN_AGENT_STCP_LOG_DIR" in result.output
+
+
+def test_each_file_in_saida_gets_its_conferir_command(agent):
+    for name in (A, B):
+        (agent.outbound_directory / name).write_bytes(b"x")
+    output = agent.run_mode("ensaio").output
+    assert all(f"van-agent conferir --arquivo {name}" in output for name in (A, B))
+
+
+@pytest.mark.parametrize("attribute", ["outbound_directory", "inbound_directory"])
+def test_directory_without_delete_rights_stops_the_probe(agent, monkeypatch, attribute):
+    directory = getattr(agent, attribute)
+
+    def deny_deletion(path, access):
+        if os.path.samefile(path, directory) and access != platform._FILE_ADD_FILE:
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(directory))
+
+    # The system call is replaced, since neither mode bits nor Wine's ACLs bind the account that CI uses.
+    if os.name == "nt":
+        monkeypatch.setattr(platform, "_check_access", deny_deletion)
+    else:
+        monkeypatch.setattr(os, "access", lambda path, mode: not (path == str(directory) and mode & os.W_OK))
+    result = agent.run_mode("ensaio")
+    (problem,) = (line for line in result.output.splitlines() if line.startswith("CORRIJA"))
+    assert result.exit_code == 78 and str(directory) in problem and "excluir" in problem
+    assert not agent.list_client_runs()
+
+
+def test_missing_restart_only_warns(agent):
+    (agent.inbound_directory / "RESTART").rename(agent.inbound_directory / "restart")
+    assert "RESTART" not in agent.run_mode("ensaio").output
+    (agent.inbound_directory / "restart").rmdir()
+    result = agent.run_mode("ensaio")
+    assert result.exit_code == 0 and str(agent.inbound_directory / "RESTART") in result.output
+
+
+def test_variable_that_overrides_the_config_file_is_named_without_its_value(agent):
+    config_path = agent.write_config_file(VAN_AGENT_BATCH_SIZE=1, VAN_AGENT_STCP_RETRIES=5)
+    overrides = {"VAN_AGENT_BATCH_SIZE": 2, "VAN_AGENT_STCP_RETRIES": 5, "VAN_S3_SECRET_ACCESS_KEY": "outro-segredo"}
+    result = agent.run_mode("ensaio", "--config", config_path, **overrides)
+    assert result.exit_code == 0 and "outro-segredo" not in result.output
+    assert [name for name in overrides if name in result.output] == ["VAN_AGENT_BATCH_SIZE", "VAN_S3_SECRET_ACCESS_KEY"]
+
+
+@pytest.mark.parametrize(("body", "expected_level"), [(b"OK", "ok"), (b"OK (not found)", "aviso")])
+def test_monitor_is_tested_without_changing_its_state(agent, monitor, skip_backoff, body, expected_level):
+    monitor.respond = lambda request: Response(200, body=body)
+    result = agent.run_mode("ensaio", "--json")
+    assert result.exit_code == 0 and set(monitor.list_pings()) == {"/log"}
+    assert [event["nivel"] for event in result.events if event["assunto"] == "monitor"] == [expected_level]
+
+
+def test_lifted_block_does_not_promise_payment_under_a_pause_in_the_bucket(agent):
+    agent.run_mode("recepcao", behaviour="identidade")
+    agent.run_decision("pausar")
+    (line,) = (line for line in agent.run_mode("ensaio").output.splitlines() if "desfeito" in line)
+    assert "Se não houver pausa" in line and "van-agent situacao" in line
+    assert agent.run_modes("recepcao", "transmissao") == [0, 78]
 
 
 def test_unreadable_record_and_a_misspelt_variable_only_warn(agent):

@@ -1,20 +1,17 @@
 """`ensaio`: proves an installation, and cannot send anything."""
 
 import contextlib
-import functools
 import os
-from collections.abc import Callable, Mapping
-from datetime import timedelta
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from van_agent.commands.history import check_history
 from van_agent.commands.name_check import check_name_rules
-from van_agent.cycle.connection import Connection
+from van_agent.cycle.connection import CircuitBreaker, Connection
 from van_agent.cycle.reporter import Reporter
-from van_agent.domain.errors import ConfigurationError, CorruptRecordError
+from van_agent.domain.breaker_rules import BlockKind
+from van_agent.domain.errors import ConfigurationError
 from van_agent.domain.events import Message, Severity
-from van_agent.ledger.ledger import Ledger
-from van_agent.ledger.repository import HashedRepository
 from van_agent.messages import common, connection, incidents
 from van_agent.messages import preflight as text
 from van_agent.messages.common import Subject
@@ -22,37 +19,39 @@ from van_agent.output.heartbeat import MonitorError, send_heartbeat
 from van_agent.services import Services
 from van_agent.spool.inbound import get_arrivals_directory
 from van_agent.spool.outbound import OutboundSpool
-from van_agent.stcp.log import TransferLog
-from van_agent.system import clock, files, identity, platform
-
-_RECENT_RECORD_AGE = timedelta(days=30)
+from van_agent.system import files, identity, platform
 
 
 def run_preflight(services: Services) -> None:
     """Unlike the other modes, it goes on with whichever settings are valid."""
-    configuration, report = services.configuration, services.reporter
+    configuration, reporter = services.configuration, services.reporter
     if not configuration.errors:
-        report.emit_message(Severity.OK, Subject.CONFIGURATION, text.SETTINGS_VALID)
+        reporter.emit_message(Severity.OK, Subject.CONFIGURATION, text.SETTINGS_VALID)
+    for name in configuration.overridden_names:
+        message = text.OVERRIDDEN.fill_template(name=name, path=configuration.file_path)
+        reporter.emit_message(Severity.WARNING, Subject.CONFIGURATION, message)
+    if platform.is_elevated():
+        reporter.emit_message(Severity.WARNING, text.ACCOUNT, text.ELEVATED)
     with contextlib.ExitStack() as stack:
         # The lock comes first, or a file that a cycle is sending would be taken for a foreign one in SAÍDA.
         try:
             if not configuration.errors:
                 stack.enter_context(services.acquire_lock())
         except OSError as error:
-            report.emit_error(Subject.LOCK, error)
-        check_machine(configuration.directories, report)
-        if not report.exit_code:
-            check_connection(services)
-        else:
-            report.emit_message(Severity.INFO, Subject.CONNECTION, text.PROBE_SKIPPED)
-    check_monitor(configuration.monitor_url, configuration.ca_bundle, report)
-    report.emit_message(Severity.INFO, Subject.BUCKET, text.BUCKET_NOT_TESTED)
+            reporter.emit_error(Subject.LOCK, error)
+        is_locked = not reporter.exit_code
+        _check_directories(configuration.directories, reporter)
+        _check_contents(services)
+        if reporter.exit_code:
+            reporter.emit_message(Severity.INFO, Subject.CONNECTION, text.PROBE_SKIPPED)
+        if is_locked:
+            _check_client(services, runs_probe=not reporter.exit_code)
+    _check_monitor(configuration.monitor_url, configuration.ca_bundle, reporter)
+    reporter.emit_message(Severity.INFO, Subject.BUCKET, text.BUCKET_NOT_TESTED)
 
 
-def check_machine(directories: Mapping[str, Path], reporter: Reporter) -> None:
+def _check_directories(directories: Mapping[str, Path], reporter: Reporter) -> None:
     """Check each directory whose setting is valid, so that one pass shows every problem."""
-    if platform.is_elevated():
-        reporter.emit_message(Severity.WARNING, text.ACCOUNT, text.ELEVATED)
     checks = (
         ("stcp_backup_dir", Subject.BACKUP, _check_readable),
         ("stcp_log_dir", text.LOG_DIRECTORY, _check_readable),
@@ -62,20 +61,77 @@ def check_machine(directories: Mapping[str, Path], reporter: Reporter) -> None:
         ("ledger_dir", Subject.LEDGER, _check_writable),
         ("stcp_outbound_dir", Subject.OUTBOUND, _check_modifiable),
         ("stcp_outbound_dir", text.OWN_OUTBOUND_DIRECTORIES, _check_staging),
-        ("stcp_outbound_dir", text.EMPTY_OUTBOUND, _check_empty),
     )
     for field, subject, check in checks:
         # A missing ENTRADA is one problem, and nothing is created beside it.
-        if field in directories and (check is not _check_arrivals or directories[field].is_dir()):
-            _run_check(reporter, subject, functools.partial(check, directories[field]))
+        if field not in directories or (check is _check_arrivals and not directories[field].is_dir()):
+            continue
+        try:
+            reporter.emit_message(Severity.OK, subject, Message(check(directories[field])))
+        except (OSError, ConfigurationError) as error:
+            cause, hint = common.describe_error(error)
+            reporter.emit_message(Severity.CONFIGURATION, subject, Message(cause, hint or text.GRANT_ACCESS))
     if not {"stcp_inbound_dir", "stcp_received_dir"} <= directories.keys():
         reporter.emit_message(Severity.WARNING, Subject.RECEPTION, text.RECEPTION_NOT_CONFIGURED)
-    if "ledger_dir" in directories:
-        with contextlib.suppress(OSError):  # The directory's own check has reported it.
-            _check_records(Ledger(directories["ledger_dir"]), reporter)
 
 
-def check_monitor(url: str | None, ca_bundle: str | None, reporter: Reporter) -> None:
+def _check_contents(services: Services) -> None:
+    """ENTRADA needs RESTART, and SAÍDA must be empty. `_check_directories` has reported an unreadable directory."""
+    directories, reporter = services.configuration.directories, services.reporter
+    with contextlib.suppress(KeyError, OSError):
+        entries = files.scan_directory(inbound_directory := directories["stcp_inbound_dir"])
+        if not any(entry.name.upper() == "RESTART" and entry.is_dir() for entry in entries):
+            message = text.RESTART_MISSING.fill_template(directory=inbound_directory / "RESTART")
+            reporter.emit_message(Severity.WARNING, Subject.INBOUND, message)
+    with contextlib.suppress(KeyError, OSError):
+        if names := OutboundSpool(directories["stcp_outbound_dir"]).list_outbound_names():
+            config_path = services.request.config_path
+            commands = [incidents.format_command("conferir", name, config_path=config_path) for name in names]
+            message = text.HAS_FILES.fill_template(count=len(names), names=common.format_list(names))
+            reporter.emit_message(Severity.CONFIGURATION, Subject.OUTBOUND, message, items=commands)
+        else:
+            reporter.emit_message(Severity.OK, Subject.OUTBOUND, text.NO_FILES)
+
+
+def _check_client(services: Services, *, runs_probe: bool) -> None:
+    """Probe the bank, then read the history, which may keep a block that the probe would lift."""
+    ledger, reporter = services.ledger, services.reporter
+    bank_connection = Connection(services.settings, ledger, services.spool, ledger.waiting, reporter)
+    breaker, has_succeeded = bank_connection.breaker, False
+    if runs_probe:
+        breaker.recover_interrupted_run()
+        breaker.forget_evidence()
+        has_succeeded, run = bank_connection.run_probe()
+        if has_succeeded:
+            reporter.emit_message(Severity.OK, Subject.CONNECTION, text.PROBE_WORKED)
+        if has_succeeded and not run.lines:
+            reporter.emit_message(Severity.WARNING, text.NEW_LOG_LINES, text.NO_NEW_LINES)
+    with reporter.isolate_errors(text.HISTORY):
+        is_backup_contradicted = check_history(services)
+        check_name_rules(services)
+        if has_succeeded:
+            _lift_block(services, breaker, keeps_transmission_block=is_backup_contradicted)
+    if block := breaker.state.block:
+        message = connection.describe_block(block.kind, block.reason, block.since)
+        reporter.emit_message(Severity.BLOCK, Subject.CONNECTION, message)
+    if ledger.waiting.read_pauses():
+        reporter.emit_message(Severity.WARNING, Subject.PAUSE, text.STILL_PAUSED)
+
+
+def _lift_block(services: Services, breaker: CircuitBreaker, *, keeps_transmission_block: bool) -> None:
+    """With a wrong BACKUP, each file of the queue would be paid and published as `revisao`."""
+    if not (block := breaker.state.block):
+        return
+    if keeps_transmission_block:
+        kept_block = block.replace_fields(kind=BlockKind.INSTALLATION, reason=text.BLOCK_KEPT_REASON)
+        services.ledger.breaker.write_state(state := breaker.state.replace_fields(block=kept_block))
+        breaker.state = state
+    else:
+        breaker.reset_breaker()
+        services.reporter.emit_message(Severity.OK, text.BLOCK, text.BLOCK_LIFTED.fill_template(reason=block.reason))
+
+
+def _check_monitor(url: str | None, ca_bundle: str | None, reporter: Reporter) -> None:
     if not url:
         reporter.emit_message(Severity.INFO, Subject.MONITOR, text.MONITOR_NOT_CONFIGURED)
         return
@@ -85,49 +141,6 @@ def check_monitor(url: str | None, ca_bundle: str | None, reporter: Reporter) ->
         reporter.emit_message(Severity.OK, Subject.MONITOR, text.MONITOR_WORKED)
     except MonitorError as error:
         reporter.emit_message(Severity.WARNING, Subject.MONITOR, common.describe_error(error))
-
-
-def check_connection(services: Services) -> None:
-    """Probe the bank and look for the log. Only if both work is a block lifted."""
-    check_name_rules(services)
-    reporter, is_paused = services.reporter, bool(services.ledger.waiting.read_pauses())
-    bank_connection = Connection(services.settings, services.ledger, services.spool, services.ledger.waiting, reporter)
-    breaker = bank_connection.breaker
-    breaker.recover_interrupted_run()
-    breaker.forget_evidence()
-    has_succeeded, run = bank_connection.run_probe()
-    if has_succeeded:
-        reporter.emit_message(Severity.OK, Subject.CONNECTION, text.PROBE_WORKED)
-    has_log = _run_check(reporter, Subject.LOG, functools.partial(_check_log_files, services.spool.log))
-    if has_log and not run.lines:
-        reporter.emit_message(Severity.WARNING, text.NEW_LOG_LINES, text.NO_NEW_LINES)
-    if (block := breaker.state.block) and has_succeeded and has_log:
-        breaker.reset_breaker()
-        message = text.BLOCK_LIFTED_UNDER_PAUSE if is_paused else text.BLOCK_LIFTED
-        reporter.emit_message(Severity.OK, text.BLOCK, message.fill_template(reason=block.reason))
-    elif block:
-        message = connection.describe_block(block.kind, block.reason, block.since)
-        reporter.emit_message(Severity.BLOCK, Subject.CONNECTION, message)
-    if is_paused:
-        reporter.emit_message(Severity.WARNING, Subject.PAUSE, text.STILL_PAUSED)
-
-
-def _check_log_files(log: TransferLog) -> str:
-    file_names = log.list_file_names()
-    description = common.describe_log_files(file_names, log.glob, log.directory)
-    if not file_names:
-        raise ConfigurationError(Message(description, common.CHECK_LOG_SETTINGS))
-    return description
-
-
-def _run_check(reporter: Reporter, subject: str, check: Callable[[], str]) -> bool:
-    try:
-        reporter.emit_message(Severity.OK, subject, Message(check()))
-    except (OSError, ConfigurationError) as error:
-        cause, hint = common.describe_error(error)
-        reporter.emit_message(Severity.CONFIGURATION, subject, Message(cause, hint or text.GRANT_ACCESS))
-        return False
-    return True
 
 
 def _check_readable(directory: Path) -> str:
@@ -168,25 +181,3 @@ def _check_staging(outbound_directory: Path) -> str:
 
 def _check_arrivals(inbound_directory: Path) -> str:
     return _check_same_volume(inbound_directory, get_arrivals_directory(inbound_directory))
-
-
-def _check_empty(outbound_directory: Path) -> str:
-    if names := files.list_file_names(outbound_directory):
-        description = text.HAS_FILES.format(count=len(names), names=common.format_list(names))
-        raise ConfigurationError(Message(description, common.MOVE_MANUALLY))
-    return text.NO_FILES
-
-
-def _check_records(ledger: Ledger, reporter: Reporter) -> None:
-    """The counts reveal a mistyped ledger path, which would otherwise pass every check."""
-    counts = {"remessa_count": ledger.remessas.count_records(), "retorno_count": ledger.retornos.count_records()}
-    hint = "" if any(counts.values()) else text.EMPTY_LEDGER_HINT
-    message = Message(text.RECORD_COUNT.format(directory=ledger.directory, **counts), hint)
-    reporter.emit_message(Severity.INFO, Subject.LEDGER, message)
-    repositories: tuple[HashedRepository[Any], ...] = ledger.remessas, ledger.outbox
-    for repository, since in zip(repositories, (clock.get_now() - _RECENT_RECORD_AGE, None), strict=True):
-        for path in repository.list_paths(modified_since=since):
-            try:
-                repository.read_path(path)
-            except (CorruptRecordError, OSError) as error:
-                reporter.emit_message(Severity.WARNING, Subject.LEDGER, common.describe_error(error))

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from xml.etree import ElementTree
 
+from van_agent.config.config_file import find_launcher
 from van_agent.domain.errors import ConfigurationError
 from van_agent.domain.events import Message, Severity
 from van_agent.messages import preflight as text
@@ -24,11 +25,8 @@ _UNSCHEDULABLE = re.compile(r'%|\$\(|["\x00-\x1f\ud800-\udfff\ufffe\uffff]')
 
 def write_tasks(services: Services) -> None:
     request, reporter = services.request, services.reporter
-    timeout_seconds, environment_names = (
-        services.settings.task_timeout_seconds,
-        services.configuration.environment_names,
-    )
-    program, *options = _get_program_arguments()
+    timeout_seconds, launcher = services.settings.task_timeout_seconds, find_launcher()
+    program, options = _quote_path(launcher or sys.executable), [] if launcher else ["-m", "van_agent"]
     options += ["--config", _quote_path(request.config_path)] if request.config_path else []
     midnight = clock.convert_to_local(clock.get_now()).replace(hour=0, minute=0, second=0, tzinfo=None)
     for mode, offset in _START_OFFSETS.items():
@@ -42,20 +40,9 @@ def write_tasks(services: Services) -> None:
         message = text.REGISTER_WITH.fill_template(command=command)
         reporter.emit_message(Severity.OK, path.name, message, data={"xml": str(path), "comando": command})
     reporter.emit_message(Severity.INFO, text.REGISTRATION, text.REGISTRATION_NOTE)
-    if environment_names:
+    if environment_names := services.configuration.environment_names:
         message = Message(", ".join(environment_names), text.ENVIRONMENT_HINT)
         reporter.emit_message(Severity.WARNING, text.ENVIRONMENT_VARIABLES, message)
-
-
-def _get_program_arguments() -> list[str]:
-    """How this very installation is started."""
-    if getattr(sys, "frozen", False):
-        return [_quote_path(sys.executable)]
-    # The launcher that pip makes on Windows drops its own ".exe" from argv.
-    for launcher in (f"{sys.argv[0]}.exe", sys.argv[0]):
-        if os.path.isfile(launcher) and not launcher.endswith(".py"):
-            return [_quote_path(launcher)]
-    return [_quote_path(sys.executable), "-m", "van_agent"]
 
 
 def _quote_path(path: str | Path) -> str:

@@ -17,6 +17,8 @@ from van_agent.system import clock, files
 _MAX_LINE_BYTES = 4096
 _FINGERPRINT_BYTES = 1024
 _MAX_PROFILES = 10
+# Over 200 days of idle connections, at one every five minutes.
+_MAX_HISTORY_BYTES = 64 * 1024 * 1024
 # An older file is identified by its size alone, so that years of logs need not be opened.
 _RECENT_FILE_AGE = timedelta(days=2)
 # A line that is filtered out by less than this may be a new one, written while the clock was set back.
@@ -84,7 +86,7 @@ class TransferLog:
                 is_continuous &= is_trusted or offset is None
                 source.seek(offset if offset and is_trusted else 0)
                 for line in _decode_lines(source):
-                    if not self._is_own_profile(line):
+                    if not self.is_own_profile(line):
                         if (is_trusted or line.stamp >= earliest_stamp) and len(other_profiles) < _MAX_PROFILES:
                             other_profiles.add(line.profile)
                         continue
@@ -111,23 +113,45 @@ class TransferLog:
         for entry in self._scan_files():
             if not modified_since or entry.stat().st_mtime >= modified_since.timestamp():
                 for data in files.search_lines(self.directory / entry.name, substring):
-                    if self._is_own_profile(line := decode_line(data + b"\n")) and line.matches_name(name):
+                    if self.is_own_profile(line := decode_line(data + b"\n")) and line.matches_name(name):
                         yield line
 
-    def _scan_files(self) -> list[os.DirEntry[str]]:
-        entries = {entry.name: entry for entry in files.scan_directory(self.directory) if entry.is_file()}
-        return [entries[name] for name in sorted(fnmatch.filter(entries, self.glob))]
+    def read_newest_lines(self, pattern: bytes = b"") -> Iterator[LogLine]:
+        """Every profile's lines that start with the regex `pattern`, newest first, up to _MAX_HISTORY_BYTES back."""
+        is_selected, remaining_bytes = re.compile(pattern).match, _MAX_HISTORY_BYTES
+        # A file that is not named by its date, such as a renamed copy, is not the newest.
+        for entry in sorted(self._scan_files(), key=lambda entry: (entry.name[:8].isdigit(), entry.name), reverse=True):
+            with files.open_for_read(self.directory / entry.name) as source:
+                for block in _read_blocks_backward(source):
+                    yield from map(decode_line, filter(is_selected, reversed(block.splitlines(keepends=True))))
+                    if (remaining_bytes := remaining_bytes - len(block)) <= 0:
+                        return
 
-    def _is_own_profile(self, line: LogLine) -> bool:
+    def is_own_profile(self, line: LogLine) -> bool:
         """A send line that lost its profile counts as ours: it can only turn `falha` into `revisao`."""
         if len(line.raw) < PROFILE_FIELD.stop or not line.profile:
             return line.is_send and self._logged_profile.startswith(names.fold_case(line.profile))
         return line.operation is not None and names.fold_case(line.profile) == self._logged_profile
 
+    def _scan_files(self) -> list[os.DirEntry[str]]:
+        entries = {entry.name: entry for entry in files.scan_directory(self.directory) if entry.is_file()}
+        return [entries[name] for name in sorted(fnmatch.filter(entries, self.glob))]
+
 
 def _decode_lines(source: io.BufferedReader) -> Iterator[LogLine]:
     while data := source.readline(_MAX_LINE_BYTES):
         yield decode_line(data)
+
+
+def _read_blocks_backward(source: io.BufferedReader) -> Iterator[bytes]:
+    """Each block starts at a line's start, unless that line is longer than _MAX_LINE_BYTES."""
+    end = source.seek(0, os.SEEK_END)
+    while end:
+        if source.seek(max(0, end - files.CHUNK_SIZE)):
+            source.readline(_MAX_LINE_BYTES)
+        start = source.tell()
+        yield source.read(end - start)
+        end = start
 
 
 def _compute_fingerprint(source: io.BufferedReader, offset: int) -> str:
