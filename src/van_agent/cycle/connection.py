@@ -17,6 +17,7 @@ from van_agent.domain.incidents import IncidentKind, build_incident
 from van_agent.domain.log_line import LogLine
 from van_agent.ledger.ledger import Block, BreakerRepository, BreakerState, Ledger
 from van_agent.ledger.waiting import WaitingRecords
+from van_agent.messages import alerts
 from van_agent.messages import connection as text
 from van_agent.messages.common import Subject
 from van_agent.spool.spool import Spool
@@ -96,9 +97,11 @@ class CircuitBreaker:
             reception_succeeded_at=clock.get_now() if replaces_probe else None,
             block=block,
         )
-        if cause:
+        if failure and cause:
             message = text.describe_failed_run(cause, run, is_blocked=block is not None)
-            self._reporter.emit_message(Severity.ERROR, Subject.CONNECTION, message)
+            self._reporter.emit_message(
+                Severity.ERROR, Subject.CONNECTION, message, cause=alerts.describe_failed_run(failure, run.failure_code)
+            )
         return failure is None
 
     def accept_reception_as_probe(self) -> bool:
