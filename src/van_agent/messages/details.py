@@ -15,7 +15,7 @@ from van_agent.messages.connection import describe_code
 
 # Discarding a remessa in the backend makes its bills payable again.
 _HAS_LEFT = "O arquivo saiu para o banco: não o descarte nem pague de novo, e marque as contas como pagas."
-_ASK_THE_BANK = (
+ASK_THE_BANK = (
     "O arquivo pode ter saído: não o descarte nem pague de novo sem confirmar com o banco. "
     "Se saiu, marque as contas como pagas."
 )
@@ -52,7 +52,7 @@ def describe_send(classification: Classification, evidence: SendEvidence) -> Out
     reason, code, process = classification.reason, evidence.failure_code, evidence.run.process
     if isinstance(reason, ReviewReason):
         sentences = [
-            _HAS_LEFT if evidence.is_in_backup else _ASK_THE_BANK,
+            _HAS_LEFT if evidence.is_in_backup else ASK_THE_BANK,
             _REVIEW_REASONS[reason],
             f"O cliente informou o {describe_code(code)}." if code else "",
             _STILL_IN_OUTBOUND if evidence.spool_state is SpoolState.UNKNOWN else "",
@@ -83,7 +83,7 @@ def describe_interrupted_send(status: TransferStatus, evidence: InterruptedSendE
         in_log = f"O log mostra um envio que terminou com o {describe_code(lines[-1].result)}."
     in_backup = "O BACKUP tem este nome, sem prova de que são os mesmos bytes." if backup else "Ele não está no BACKUP."
     detail = _join_sentences(
-        _HAS_LEFT if evidence.traces.verified_copy else _ASK_THE_BANK,
+        _HAS_LEFT if evidence.traces.verified_copy else ASK_THE_BANK,
         "A execução foi interrompida antes de registrar o desfecho, e o agente não reenvia.",
         "A cópia no BACKUP tem os mesmos bytes (SHA-256)." if evidence.traces.verified_copy else in_backup,
         _STILL_IN_OUTBOUND if evidence.traces.outbound else "",
@@ -95,7 +95,7 @@ def describe_interrupted_send(status: TransferStatus, evidence: InterruptedSendE
 
 
 def describe_expired_claim(machine: str, claimed_at: datetime) -> Outcome:
-    detail = f"{_ASK_THE_BANK} O envio foi iniciado e ficou sem desfecho, e o agente não reenvia."
+    detail = f"{ASK_THE_BANK} O envio foi iniciado e ficou sem desfecho, e o agente não reenvia."
     return Outcome(
         TransferStatus.REVIEW, detail, f"Reservado em {format_local_time(claimed_at)}, pela máquina {machine}."
     )
@@ -109,7 +109,7 @@ def describe_unrecorded_traces(prefixes: Sequence[str], traces: SpoolTraces, *, 
     }
     locations = [*prefixes, *(directory for directory, entries in directories.items() if entries)]
     detail = _join_sentences(
-        _HAS_LEFT if traces.verified_copy else _ASK_THE_BANK,
+        _HAS_LEFT if traces.verified_copy else ASK_THE_BANK,
         "" if is_withdrawn else _STILL_IN_OUTBOUND,
         "Nada foi enviado agora: o nome não consta no registro do agente, mas já aparece em",
     )
@@ -137,7 +137,7 @@ def describe_cancellation(reason: str) -> Outcome:
 
 
 def describe_recorded_outcome(status: TransferStatus) -> Outcome:
-    advice = _HAS_LEFT if status is TransferStatus.SENT else _ASK_THE_BANK
+    advice = _HAS_LEFT if status is TransferStatus.SENT else ASK_THE_BANK
     return Outcome(
         status, f"{advice} Desfecho recuperado do registro do agente, porque o envelope original não estava no bucket."
     )
