@@ -152,4 +152,6 @@ UNSCHEDULABLE_PATH = Message(
     "o caminho {path} tem {character}, que o Agendador de Tarefas alteraria ou recusaria", "Use outra pasta."
 )
 ENVIRONMENT_VARIABLES = "variáveis que vieram do ambiente"
-ENVIRONMENT_HINT = "As tarefas só as verão se forem do sistema ou da conta delas; van-agent configurar as grava."
+ENVIRONMENT_HINT = (
+    "As tarefas só as verão se forem do sistema ou da conta delas. Prefira o arquivo de van-agent configurar."
+)
