@@ -51,12 +51,6 @@ class JournalRepository:
         with lock.acquire_lock(self._lock_path, timeout_seconds=lock_timeout_seconds):
             files.append_line(self._directory / _build_file_name(timestamp), line)
 
-    def read_entries(self, since: datetime) -> Iterator[JournalEntry]:
-        """Oldest first."""
-        for path in self._list_paths(since):
-            with files.open_for_read(path) as source:
-                yield from (entry for entry in _parse_lines(source) if entry.timestamp >= since)
-
     def read_recent_entries(self, mode: str) -> Iterator[JournalEntry]:
         """Newest first, and read only as far as the caller goes. An entry dated in the future is left out."""
         now, marker = clock.get_now(), _encode_json(mode)

@@ -22,7 +22,10 @@ LOW_DISK = "há pouco espaço livre em disco"
 BUCKET_UNREACHABLE = "o bucket está inacessível"
 UNACKNOWLEDGED_INCIDENTS = "há ocorrências à espera de uma pessoa"
 INTERRUPTED = "o agente foi interrompido"
-EXIT_CODE = "terminou com o código de saída {exit_code}"
+UNREQUESTED_SEND = "o cliente STCP enviou um arquivo que o agente não pediu"
+UNUSABLE_KEY = "um objeto da fila tem um nome que não pode ser enviado"
+MISSING_RETORNO = "um retorno chegou e sumiu antes de ser guardado"
+EXIT_CODE = "o agente terminou com o código de saída {exit_code}"
 CYCLE_NAMES = {"transmissao": "transmissão", "recepcao": "recepção"}
 CYCLE_FAILED = "no último ciclo de {cycle}, {cause}"
 CYCLE_SILENT = "o ciclo de {cycle} não roda há {age}: veja a tarefa no Agendador de Tarefas"
@@ -43,6 +46,10 @@ _RUN_FAILURES = {
 
 def describe_failed_run(failure: RunFailure, code: int | None) -> str:
     return _RUN_FAILURES[failure] + (f", com o {describe_code(code)}" if code else "")
+
+
+def describe_refused_retorno(code: int | None) -> str:
+    return f"a recepção de um retorno falhou, com o {describe_code(code)}"
 
 
 def describe_block(kind: BlockKind, reason: str) -> str:

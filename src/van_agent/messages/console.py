@@ -17,6 +17,7 @@ SEVERITY_LABELS = {
 ORPHANS_HEADING = "AÇÃO HUMANA NECESSÁRIA"
 LIMIT = "(limite: {limit})"
 MORE_ITEMS = "e mais {count}"
+MORE_NAMES = "e mais {count}; a lista inteira está em van-agent extrato"
 PROGRESS = "Em andamento há {seconds:.0f} s"
 PROGRESS_COUNTS = ": {done_count} de {total_count}"
 TABLE_HEADINGS = {

@@ -1,17 +1,18 @@
 """The lines of `situacao`."""
 
 import enum
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from van_agent.domain.events import Message
-from van_agent.messages.common import Subject, format_duration, format_local_time
+from van_agent.domain.events import Event, Message
+from van_agent.messages.common import MOVE_MANUALLY, Subject, format_duration, format_local_time
+from van_agent.messages.incidents import Advice
 
 
 class HealthSubject(enum.StrEnum):
     CYCLES = "ciclos"
     TRANSMISSION_CYCLE = "último ciclo bom de transmissão"
     RECEPTION_CYCLE = "último ciclo bom de recepção"
-    JOURNAL_ERRORS = "erros no diário"
     UNDECIDED_SENDS = "envios sem desfecho"
     OWN_OUTBOUND_FILES = "arquivos do agente na SAÍDA"
     FOREIGN_OUTBOUND_FILES = "arquivos soltos na SAÍDA"
@@ -19,7 +20,7 @@ class HealthSubject(enum.StrEnum):
     LAST_RETORNO = "último retorno"
     NAME_RULES = "padrão de nomes"
     DISK = "disco livre"
-    LOOKUPS = "consultas ao bucket"
+    PERMISSIONS = "permissões no bucket"
 
 
 DIRECTORY_LABELS = {
@@ -30,72 +31,115 @@ DIRECTORY_LABELS = {
     "stcp_inbound_dir": Subject.INBOUND,
     "stcp_received_dir": Subject.ARCHIVE,
 }
-_UNTIL_NEXT_CYCLE = "O aviso some com o próximo ciclo bom."
 DURING_CYCLE = "{names}, com um ciclo em andamento"
-CONNECTION_HINT = "O aviso some quando uma conexão com o banco funcionar; --modo=ensaio testa agora."
-QUEUE_HINT = "Veja a conexão e o último ciclo de transmissão. O aviso some quando a fila andar."
-OUTBOX_HINT = (
-    "Já têm desfecho (veja com --modo=conferir), e o próximo ciclo as conclui. Se não concluir, leia o diário."
+OVERRIDDEN = "o ambiente prevalece sobre o arquivo de configuração em {names}"
+PAUSE_HINT = (
+    "Ao retomar, a fila é PAGA. Antes, pergunte à tesouraria se algo dela já foi pago de outra forma, e cancele-o."
 )
+QUEUE_HINT = "Na máquina do agente, veja a conexão e o último ciclo de transmissão."
+OUTBOX_HINT = "Já têm desfecho (veja van-agent conferir), e o próximo ciclo as conclui. Se não concluir, leia o diário."
 UNDECIDED_HINT = "Podem ter saído: não pague de novo. O próximo ciclo de transmissão publica o desfecho, sem reenviar."
 OWN_OUTBOUND_HINT = "Não mexa neles nem rode o cliente: o próximo ciclo os guarda nos retidos."
+FOREIGN_OUTBOUND_HINT = f"Veja cada um com van-agent conferir: pode ter sido pago. {MOVE_MANUALLY}"
 WAITING_HINT = (
     "Não os apague, nem da ENTRADA nem de van-agent\\chegadas, ao lado dela: o próximo ciclo de recepção os leva "
     "ao bucket. Se não levar, leia o erro no diário."
 )
 DISK_HINT = "Libere espaço, sem apagar o registro, o BACKUP nem a pasta van-agent."
 DISK_LIMIT = "no mínimo 1 GiB"
-RECEPTION_NOT_CONFIGURED = Message("não está configurada, e não foi verificada")
-LOOKUPS_SKIPPED = Message("não foram feitas, pois a fila não pôde ser listada")
-LOOKUPS_WORK = Message("funcionam em {prefixes}")
-NO_INCIDENTS = Message("nenhuma aberta")
-ADMISSION_FAILED = "está na fila, e não pôde ser avaliada"
-WILL_BE_REFUSED = Message(
-    "será RECUSADA no próximo ciclo. {reason}",
-    "A recusa é definitiva: se o erro está na configuração, rode já --modo=pausar e corrija-a.",
-)
+RECEPTION_NOT_CONFIGURED = "não está configurada, e não foi verificada"
+NO_INCIDENTS = "nenhuma aberta"
 LAST_NAME_REFUSED = Message(
     "a última remessa enviada, {name}, hoje seria RECUSADA, e uma recusa é definitiva",
     "Confira VAN_AGENT_NAME_PATTERN e VAN_AGENT_NAME_MAX_LENGTH. "
     "Se a mudança é proposital, o aviso some no próximo envio.",
 )
-WILL_NOT_BE_SENT = Message("não será enviada: {reason}", "Veja o histórico dela com --modo=conferir.")
-ALREADY_HAS_OUTCOME = "o nome já tem um desfecho, e irá para falhas/ como duplicata"
+
+WRONG_BUCKET = Message(
+    "{bucket} não tem {key}, o último desfecho que esta máquina publicou; pode ser o bucket errado",
+    "Confira VAN_S3_BUCKET, VAN_S3_ENDPOINT e VAN_S3_PREFIX_STATUS. Se estão certas, descubra quem apagou o envelope.",
+)
+NO_FORMAT_MARKER = (
+    "falta {key}: nenhum agente desta versão transmitiu por aqui; confira VAN_S3_BUCKET e VAN_S3_PREFIX_PROCESSED"
+)
+READ_ACTIONS = "s3:GetObject ou s3:ListBucket"
+ALL_PERMISSIONS = Message("listar, ler, gravar e tirar da fila")
+READ_PERMISSIONS = Message("listar, ler e tirar da fila")
+WRITES_UNTESTED = "s3:PutObject só foi testada em {prefix}, pois este servidor não recusa um Content-MD5 errado"
+
+WILL_BE_HELD = "será suspensa no próximo ciclo"
+WILL_BE_REFUSED = Advice(
+    "será RECUSADA no próximo ciclo",
+    "a recusa é definitiva",
+    "Se o erro está na configuração, rode já van-agent pausar, com um --motivo, e corrija-a.",
+    (),
+)
+WILL_NOT_BE_SENT = Advice(
+    "não será enviada", "o próximo ciclo a tira da fila", "Veja o histórico antes de pagar de novo."
+)
+CLAIMED_ELSEWHERE = Advice(
+    "reservada, sem desfecho", "pode ter saído", "Não pague de novo. Se continuar assim, ela irá para revisao."
+)
+ALREADY_HAS_OUTCOME = "o nome já tem um desfecho, e esta é uma duplicata"
 HAS_UNRECORDED_TRACES = "há vestígios de um envio que o registro não tem, e ela irá para revisao"
 
 
-def describe_last_cycle(age: timedelta | None, last_exit_code: int | None) -> Message:
-    value = "nenhum nas últimas 24 h" if age is None else f"há {format_duration(age)}"
-    if last_exit_code:
-        hint = f"Veja os outros avisos e o diário, ou rode o ciclo à mão. {_UNTIL_NEXT_CYCLE}"
-        return Message(f"{value}; o mais recente terminou com o código {last_exit_code}", hint)
-    return Message(value, f"Veja se a tarefa está ativa no Agendador de Tarefas. {_UNTIL_NEXT_CYCLE}")
+def describe_passes(passes: Sequence[Event]) -> tuple[str, str]:
+    """The subject and the text of one line."""
+    facts = [f"{item.subject} {item.text}" for item in passes if item.subject in (Subject.BUCKET, Subject.QUEUE)]
+    return "1 verificação" if len(passes) == 1 else f"{len(passes)} verificações", "; ".join(facts) or "sem problema"
 
 
-def describe_cycle_limit(limit: timedelta, *, is_running: bool) -> str:
-    return format_duration(limit) + (", pois há um ciclo em andamento" if is_running else "")
+def describe_unavailable_bucket(name: str, *, is_bucket_only: bool) -> Message:
+    return Message(
+        f"sem {name}, não se sabe da fila, de pausas nem de ocorrências",
+        "Repita o comando quando ele voltar." if is_bucket_only else "Só aparece aqui o que espera nesta máquina.",
+    )
 
 
-def describe_journal_errors(count: int, timestamp: datetime, subject: str, text: str) -> Message:
-    return Message(f"{count} em 24 h; o último, em {format_local_time(timestamp)}: {subject}: {text}")
+def describe_denial(action: str, prefixes: Sequence[str]) -> Message:
+    return Message(
+        f"o bucket nega {action} em {', '.join(prefixes)}",
+        "Conceda-a ao agente, como em politica-iam.json. Se ele já a tem, veja a política do bucket: ela pode negar "
+        "a ação, ou exigir um cabeçalho de criptografia, que o agente não envia.",
+    )
+
+
+def describe_incident(age: timedelta, cause: str, *, is_acknowledged: bool) -> str:
+    facts = f"aberta há {format_duration(age)}", "com ciência" if is_acknowledged else "", cause
+    return "; ".join(filter(None, facts))
+
+
+def describe_queue_age(age: timedelta) -> str:
+    return f"{format_duration(age)} na fila"
+
+
+def describe_claim(machine: str, claimed_at: datetime) -> str:
+    return f"pela máquina {machine}, em {format_local_time(claimed_at)}"
+
+
+def describe_last_cycle(age: timedelta | None) -> Message:
+    value = "nenhum nos últimos 7 dias" if age is None else f"há {format_duration(age)}"
+    return Message(value, "Veja se a tarefa está ativa no Agendador de Tarefas.")
+
+
+def describe_failed_cycle(age: timedelta | None, causes: Sequence[str]) -> Message:
+    hint = "Os detalhes estão no diário. O aviso some com o próximo ciclo bom."
+    return Message(f"{describe_last_cycle(age).text}; no mais recente, {'; '.join(causes)}", hint)
 
 
 def describe_connection(failure: str | None, run_count: int, max_run_count: int) -> Message:
     value = f"a última execução do cliente falhou: {failure}" if failure else "sem bloqueio nem falha pendente"
     count = f"; envios seguidos sem transmitido: {run_count} (com {max_run_count}, há bloqueio)" if run_count else ""
-    return Message(value + count, CONNECTION_HINT)
+    return Message(value + count, "O aviso some quando uma conexão funcionar. Para testar agora: van-agent ensaio.")
 
 
-def describe_queue(count: int, held_count: int, oldest: str | None) -> Message:
-    value = f"{count} remessa(s)" + (f", {held_count} suspensa(s)" if held_count else "") if count else "vazia"
-    return Message(value + (f"; a mais antiga à espera é {oldest}" if oldest else ""), QUEUE_HINT)
+def describe_queue(count: int, waiting_count: int) -> str:
+    return f"com {waiting_count} à espera" if count else "vazia"
 
 
-def describe_last_retorno(name: str | None, received_at: datetime | None, unanswered_at: datetime | None) -> Message:
-    value = f"{name}, em {format_local_time(received_at)}" if received_at else "nenhum até agora"
-    if unanswered_at:
-        value += f"; nada chegou depois do envio de {format_local_time(unanswered_at)}"
-    return Message(value, "Pergunte ao banco se ele processou as remessas e gerou os retornos.")
+def describe_last_retorno(name: str, received_at: datetime) -> Message:
+    return Message(f"{name}, em {format_local_time(received_at)}")
 
 
 def describe_free_space(free_bytes: int) -> Message:

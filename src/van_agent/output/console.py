@@ -28,9 +28,9 @@ def format_fact(event: Event) -> str:
     return f"{event.text} {text.LIMIT.format(limit=event.limit)}" if event.limit else event.text
 
 
-def list_visible_items(items: Sequence[str], limit: int = MAX_ITEMS) -> list[str]:
+def list_visible_items(items: Sequence[str], limit: int = MAX_ITEMS, overflow: str = text.MORE_ITEMS) -> list[str]:
     visible_items, hidden_count = list(map(escape_unprintable, items[:limit])), len(items) - limit
-    return [*visible_items, text.MORE_ITEMS.format(count=hidden_count)] if hidden_count > 0 else visible_items
+    return [*visible_items, overflow.format(count=hidden_count)] if hidden_count > 0 else visible_items
 
 
 class PlainConsole:

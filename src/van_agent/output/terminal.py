@@ -110,7 +110,8 @@ class TerminalConsole(PlainConsole):
         )
         subject = (escape_unprintable(event.subject), "bold")
         yield from self._wrap_text(Text.assemble(label, subject, ":"), f" {format_fact(event)}")
-        yield from (Text(" " * (_INDENT + 2) + name) for name in list_visible_items(event.names, _MAX_NAMES))
+        for name in list_visible_items(event.names, _MAX_NAMES, text.MORE_NAMES):
+            yield from self._wrap_text(Text(" " * (_INDENT + 2)), name, indent=_INDENT + 4)
         if event.hint:
             yield from self._wrap_text(Text(" " * _INDENT), event.hint)
         yield from (Text(" " * (_INDENT + 2) + item) for item in list_visible_items(event.items))
