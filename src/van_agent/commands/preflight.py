@@ -12,7 +12,7 @@ from van_agent.cycle.reporter import Reporter
 from van_agent.domain.breaker_rules import BlockKind
 from van_agent.domain.errors import ConfigurationError
 from van_agent.domain.events import Message, Severity
-from van_agent.messages import common, connection, incidents
+from van_agent.messages import common, connection, health, incidents
 from van_agent.messages import preflight as text
 from van_agent.messages.common import Subject
 from van_agent.output.heartbeat import MonitorError, send_heartbeat
@@ -27,8 +27,8 @@ def run_preflight(services: Services) -> None:
     configuration, reporter = services.configuration, services.reporter
     if not configuration.errors:
         reporter.emit_message(Severity.OK, Subject.CONFIGURATION, text.SETTINGS_VALID)
-    for name in configuration.overridden_names:
-        message = text.OVERRIDDEN.fill_template(name=name, path=configuration.file_path)
+    if names := ", ".join(configuration.overridden_names):
+        message = Message(health.OVERRIDDEN.format(names=names), text.OVERRIDE_HINT)
         reporter.emit_message(Severity.WARNING, Subject.CONFIGURATION, message)
     if platform.is_elevated():
         reporter.emit_message(Severity.WARNING, text.ACCOUNT, text.ELEVATED)

@@ -34,10 +34,7 @@ RECEPTION_NOT_CONFIGURED = Message(
     "as pastas não estão configuradas",
     "A recepção precisa de VAN_AGENT_STCP_INBOUND_DIR e VAN_AGENT_STCP_RECEIVED_DIR.",
 )
-OVERRIDDEN = Message(
-    "{name} vem do ambiente, com outro valor que o de {path}",
-    "Vale o do ambiente. Tire a variável do script ou do sistema, para que as tarefas e os comandos usem o mesmo.",
-)
+OVERRIDE_HINT = "Tire essas variáveis do script ou do sistema, ou as correções no arquivo não terão efeito."
 ELEVATED = Message(
     "este ensaio roda como administrador, e a tarefa agendada não",
     "Repita-o em um Prompt de Comando comum, com a conta da tarefa: as permissões podem ser outras.",
