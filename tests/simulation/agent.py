@@ -6,6 +6,7 @@ import functools
 import hashlib
 import os
 from datetime import UTC, datetime
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -16,7 +17,6 @@ from van_agent import bootstrap
 from van_agent.bucket import store
 from van_agent.commands import alerts
 from van_agent.config.loader import load_configuration
-from van_agent.config.settings import ReceptionSettings
 from van_agent.domain.incidents import Resolution
 from van_agent.domain.request import Request
 from van_agent.ledger.journal import JournalRepository
@@ -49,13 +49,13 @@ def install_seams(environment):
             create_executor=functools.partial(environment.create_executor, process),
         )
 
-    load_machine_configuration = functools.cache(functools.partial(_load_configuration, environment.configuration))
-
     def get_configuration(*arguments, **keywords):
-        process = get_current_process()
-        monitor_url = "simulated" if MODES[process.mode].is_cycle else None
-        return dataclasses.replace(load_machine_configuration(process.machine), monitor_url=monitor_url)
+        process, load = get_current_process(), functools.partial(load_configuration, *arguments, **keywords)
+        if (key := (process.machine, process.mode)) not in configurations:
+            configurations[key] = _load_configuration(environment.configuration, *key, load)
+        return configurations[key]
 
+    configurations = {}
     os_calls = {name: _bind_to_disk(name) for name in ("stat", "scandir", "makedirs", "fsync", "unlink", "rmdir")}
     replacements = {
         files: {
@@ -77,6 +77,7 @@ def install_seams(environment):
         identity: {
             "generate_token": generate_token,
             "get_machine_name": lambda: get_current_process().machine.host_name,
+            "get_user_name": lambda: "operador",
         },
         child_process: {"start_process": start_process},
         store: {
@@ -116,36 +117,41 @@ def run_mode(process):
     return report.close_report()
 
 
-def _load_configuration(simulation_configuration, machine):
-    """Validating the settings is slow, so they are validated once, and then relocated to each machine."""
-    key = simulation_configuration.name_pattern, simulation_configuration.batch_size
-    if key not in _validated_configurations:
-        _validated_configurations[key] = machine.root_directory, _validate_configuration(machine, *key)
+def _load_configuration(simulation_configuration, machine, mode, load):
+    """Validating the settings is slow, so they are validated once for each mode, and relocated to each machine."""
+    name_pattern, batch_size = simulation_configuration.name_pattern, simulation_configuration.batch_size
+    if (key := (mode, machine.is_bucket_only, name_pattern, batch_size)) not in _validated_configurations:
+        with mock.patch.dict(os.environ, _build_variables(machine, name_pattern, batch_size), clear=True):
+            _validated_configurations[key] = machine.root_directory, load()
     root_directory, configuration = _validated_configurations[key]
+    assert not configuration.errors, configuration.errors
+    if machine.is_bucket_only:
+        return configuration
     paths = {
-        field: machine.root_directory / value.relative_to(root_directory)
+        field: Path(str(value).replace(str(root_directory), str(machine.root_directory)))
         for field, value in configuration.settings
         if field.endswith(("_dir", "_ini"))
     }
-    directories = {field: paths[field] for field in configuration.directories}
     return dataclasses.replace(
-        configuration, settings=configuration.settings.model_copy(update=paths), directories=directories
+        configuration,
+        settings=configuration.settings.model_copy(update=paths),
+        directories={field: paths[field] for field in configuration.directories},
+        monitor_url="simulated" if MODES[mode].is_cycle else None,
     )
 
 
-def _validate_configuration(machine, name_pattern, batch_size):
-    variables = machine.get_variables() | {
+def _build_variables(machine, name_pattern, batch_size):
+    variables = {"VAN_S3_BUCKET": "simulated", "VAN_S3_REGION": "simulated"}
+    if machine.is_bucket_only:
+        return variables
+    return {
+        **variables,
+        **machine.get_variables(),
         "VAN_AGENT_NAME_PATTERN": name_pattern,
         "VAN_AGENT_BATCH_SIZE": str(batch_size),
         # Waiting for the lock would block the scheduler, and with it the lock's holder.
         "VAN_AGENT_LOCK_WAIT_SECONDS": "0",
-        "VAN_S3_BUCKET": "simulated",
-        "VAN_S3_REGION": "simulated",
     }
-    with mock.patch("van_agent.config.loader.os", SimpleNamespace(environ=variables)):
-        configuration = load_configuration(None, ReceptionSettings, uses_bucket=True)
-    assert not configuration.errors, configuration.errors
-    return configuration
 
 
 def _convert_result(result):

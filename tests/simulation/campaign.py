@@ -33,10 +33,13 @@ def _count_events(environment, counts):
     counts.update(histories=1, processes=len(oracle.processes), remessas=len(oracle.queued_versions))
     counts.update(retornos=len(oracle.arrivals))
     counts.update(backend.get_outcome(environment, name) or "no outcome" for name in oracle.queued_versions)
+    counts.update(f"incident: {incident.kind}" for incident in oracle.incidents.values())
     for process in oracle.processes:
         counts.update(fault_type.name for fault_type in process.faults.injected_types)
         if process.exit_code == 0 and process.command.name is not None:
             counts[f"{process.mode} exited 0"] += 1
+        if process.exit_code == 0 and process.machine.is_bucket_only:
+            counts[f"bucket-only {process.mode} exited 0"] += 1
         if process.was_interleaved:
             counts["interleaved processes"] += 1
     counts.update(

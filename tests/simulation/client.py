@@ -1,20 +1,16 @@
 """Runs the fake client in this process, and records in the oracle what the bank really received and delivered."""
 
+import dataclasses
 import enum
+import functools
 from dataclasses import dataclass
 from datetime import timedelta
 
-from stcp_encenado.fake_client.client import (
-    EXIT_EXECUTION_FAILURE,
-    EXIT_STARTUP_FAILURE,
-    RESULT_FILE_NAME,
-    FakeStcpClient,
-)
-from stcp_encenado.fake_client.config import parse_invocation
-from stcp_encenado.fake_client.scenario import Behaviour, Phase, Scenario
+from stcp_encenado.fake_client.client import RESULT_FILE_NAME, FakeStcpClient
+from stcp_encenado.fake_client.scenario import Behaviour, Phase, ProbeBehaviour, Scenario
 from tests.simulation.faults import Resource
-from tests.simulation.machine import list_file_names
-from tests.simulation.oracle import ClientRun, RunFailure
+from tests.simulation.machine import list_file_names, parse_log_line
+from tests.simulation.oracle import ClientRun, Delivery, RunFailure
 
 _IDENTITY_CODES = (503, 504)
 _CONNECTION_FAILURES = (Behaviour.NO_CONNECTION, Behaviour.EXECUTION_FAILURE, Behaviour.STARTUP_FAILURE)
@@ -35,10 +31,32 @@ class ClientScenario(Scenario):
     def has_complete_log(self):
         return self.writes_log and self.max_log_lines is None and self.replace_log_after_lines is None
 
+    @functools.cached_property
     def affects_remessas(self):
-        return self != ClientScenario(
-            timestamp_digits=self.timestamp_digits, overwrites_inbound=self.overwrites_inbound
-        )
+        harmless_fields = ("timestamp_digits", "backup_separator", "overwrites_inbound", "refused_retornos")
+        return self != ClientScenario(**{name: getattr(self, name) for name in (*harmless_fields, "probe_result_code")})
+
+    def resolve_probe_fields(self, *, is_probe):
+        """The equivalent scenario for one run, in which no field depends on whether the run is a probe."""
+        if self.probe_behaviour is ProbeBehaviour.DEFAULT and not (is_probe or self.probe_connection_code):
+            return self
+        scenario = dataclasses.replace(self, probe_behaviour=ProbeBehaviour.DEFAULT, probe_connection_code=0)
+        match self.probe_behaviour if is_probe else None:
+            case ProbeBehaviour.NO_FAULT:
+                return ClientScenario()
+            case ProbeBehaviour.HANG:
+                return ClientScenario(behaviour=Behaviour.HANG, termination=self.termination)
+            case ProbeBehaviour.SILENT_EXIT:
+                return ClientScenario(behaviour=Behaviour.SILENT_EXIT)
+            case ProbeBehaviour.DEFAULT if self.behaviour is Behaviour.HANG and not self.fails_to_start:
+                return dataclasses.replace(self, behaviour=Behaviour.SUCCESS)
+            case ProbeBehaviour.DEFAULT:
+                return self
+        return scenario
+
+    @property
+    def fails_to_start(self):
+        return self.behaviour is Behaviour.HANG and self.termination is Termination.NOT_STARTED
 
 
 class _ClientTerminatedError(Exception):
@@ -48,26 +66,28 @@ class _ClientTerminatedError(Exception):
 class ClientSession:
     """One run of the client, as its `ClientHost`. `process` is None for a manual run."""
 
-    def __init__(self, environment, machine, scenario, process):
-        self._environment, self._machine, self._scenario, self._process = environment, machine, scenario, process
-        self._run = ClientRun(process, machine, scenario, environment.oracle.generate_sequence())
+    def __init__(self, environment, machine, scenario, process, *, is_probe=False):
+        self._environment, self._machine, self._process = environment, machine, process
+        sequence = environment.oracle.generate_sequence()
+        self._run = ClientRun(process, machine, scenario, sequence, machine.get_time(), is_probe)
         self._partial_path, self._log_sizes, self._log_sizes_before_arrival = None, {}, {}
 
-    def run_client(self, arguments):
+    def run_client(self, invocation):
         """Return the exit code, or the `Termination` of a client that did not exit by itself."""
-        machine, scenario, run = self._machine, self._scenario, self._run
-        invocation = parse_invocation(arguments)
+        machine, run, scenario = self._machine, self._run, self._run.scenario
         self._environment.oracle.client_runs.append(run)
         if self._process:
             self._process.client_runs.append(run)
             names = machine.list_outbound_names() if invocation.sends else []
             run.requested_names = [name for name in names if invocation.name_filter.search(name)]
-        run.failure = _predict_failure(scenario, has_files=bool(run.requested_names))
-        if scenario.behaviour is Behaviour.HANG and scenario.termination is Termination.NOT_STARTED:
+        # To the client, a send whose file a manual run has taken is a probe too.
+        run.scenario = scenario.resolve_probe_fields(is_probe=not (invocation.receives or run.requested_names))
+        run.failure = _predict_failure(run.scenario, has_files=bool(run.requested_names))
+        if run.scenario.fails_to_start:
             return Termination.NOT_STARTED
 
         is_connection_in_use, machine.is_client_running = machine.is_client_running, True
-        self._log_sizes = self._get_log_sizes()
+        self._log_sizes, result_time = self._get_log_sizes(), self._get_result_time()
         try:
             client = FakeStcpClient(invocation, machine.get_client_paths(), scenario, self)
             exit_code = client.run_session(is_connection_in_use=is_connection_in_use)
@@ -76,7 +96,7 @@ class ClientSession:
         finally:
             machine.is_client_running = is_connection_in_use
             self._finish_run()
-        if scenario.writes_result_file and exit_code not in (EXIT_EXECUTION_FAILURE, EXIT_STARTUP_FAILURE):
+        if self._get_result_time() != result_time:
             machine.set_modification_time(machine.ini_path.parent / RESULT_FILE_NAME)
         return exit_code
 
@@ -94,16 +114,18 @@ class ClientSession:
             if name in self._machine.list_backed_up_names():
                 self._run.backed_up_names.append(name)
         if self._process:
-            if hang and self._scenario.termination is Termination.KILLED_WITH_AGENT:
+            if hang and self._run.scenario.termination is Termination.KILLED_WITH_AGENT:
                 self._process.faults.kill_process()
-            self._process.faults.preempt(Resource.CLIENT)
+            self._process.faults.preempt(Resource.PROBE if self._run.is_probe else Resource.CLIENT)
         if hang:
             raise _ClientTerminatedError
         if phase is Phase.RECEIVING:
             self._log_sizes_before_arrival = self._get_log_sizes()
 
     def record_delivery(self, path):
+        oracle = self._environment.oracle
         self._run.delivered_names.append(path.name)
+        oracle.deliveries.append(Delivery(path.name, path.read_bytes(), self._run, oracle.generate_sequence()))
 
     def write_output(self, text):
         """No check depends on the client's output."""
@@ -113,13 +135,17 @@ class ClientSession:
         if partial_path.exists():  # The transfer was interrupted.
             partial_path.unlink()
             return
-        name = partial_path.name.rpartition(".")[0]
+        name, self._run.has_received = partial_path.name.rpartition(".")[0], True
         log_path = self._machine.log_directory / f"{self._machine.get_time():%Y%m%d}.log.txt"
         has_new_line = self._get_log_sizes().get(log_path.name, 0) > self._log_sizes_before_arrival.get(
             log_path.name, 0
         )
         line = log_path.read_bytes().splitlines()[-1] if has_new_line else b""
         self._environment.record_arrival(self._machine, name, line if line[14:18] == b"0007" else None, self._run)
+
+    def _get_result_time(self):
+        path = self._machine.ini_path.parent / RESULT_FILE_NAME
+        return path.stat().st_mtime_ns if path.exists() else None
 
     def _get_log_sizes(self):
         directory = self._machine.log_directory
@@ -131,19 +157,32 @@ class ClientSession:
         for name, size in self._get_log_sizes().items():
             if size != self._log_sizes.get(name):
                 self._machine.set_modification_time(self._machine.log_directory / name)
-        if self._scenario.replace_log_after_lines:
+                self._record_refusals(name)
+        if self._run.scenario.replace_log_after_lines:
             self._environment.record_log_replacement(self._machine)
+
+    def _record_refusals(self, log_name):
+        if self._run.scenario.has_complete_log() and not (self._run.is_probe or self._run.requested_names):
+            lines = (self._machine.log_directory / log_name).read_bytes()[self._log_sizes.get(log_name, 0) :]
+            for line in map(parse_log_line, lines.decode("cp1252").splitlines()):
+                if line.operation == "0007" and line.result:
+                    self._run.refused_names.append(line.name)
 
 
 def _predict_failure(scenario, *, has_files):
     """The failure that the run certainly has, and that the agent can observe."""
     behaviour = None if scenario.applies_to else scenario.behaviour
-    if scenario.behaviour is Behaviour.HANG and scenario.termination is Termination.NOT_STARTED:
+    if scenario.fails_to_start:
         return RunFailure.CONNECTION
+    if behaviour is Behaviour.SILENT_EXIT:
+        return RunFailure.SILENT
     if behaviour in _CONNECTION_FAILURES or (behaviour is Behaviour.HANG and scenario.hang_phase is Phase.CONNECTING):
         return RunFailure.CONNECTION
     connection_code = scenario.send_connection_code if has_files and not scenario.applies_to else 0
-    if behaviour is Behaviour.IDENTITY_ERROR or connection_code in _IDENTITY_CODES:
+    connection_code = scenario.probe_connection_code or connection_code
+    if (
+        behaviour is Behaviour.IDENTITY_ERROR and not scenario.probe_connection_code
+    ) or connection_code in _IDENTITY_CODES:
         return (
             RunFailure.IDENTITY if scenario.writes_result_file or scenario.has_complete_log() else RunFailure.CONNECTION
         )

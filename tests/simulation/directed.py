@@ -5,21 +5,23 @@ Each function yields variants, so that it does not depend on the exact number of
 
 import itertools
 
-from stcp_encenado.fake_client.scenario import Behaviour, LogReplacement
+from stcp_encenado.fake_client.scenario import Behaviour, LogReplacement, ProbeBehaviour
 from tests.simulation import steps
 from tests.simulation.client import ClientScenario
+from tests.simulation.environment import BUCKET_ONLY
 from tests.simulation.faults import Fault, FaultType, Resource, Trigger
 from tests.simulation.steps import AdvanceTime, OfferRetorno, QueueRemessa, RunAgent, RunClientManually
 
 DIRECTED_HISTORIES = {}
 
 _QUEUE_A, _QUEUE_B = QueueRemessa("A.REM", "first"), QueueRemessa("B.REM", "second")
+_QUEUE_COPY_OF_A, _EXCEED_QUEUE_AGE = QueueRemessa("B.REM", "first"), AdvanceTime(25 * 60)
 _OFFER_X = OfferRetorno("X.RET", b"first")
 _TRANSMIT, _RECEIVE = RunAgent("transmissao"), RunAgent("recepcao")
 _KILL_BEFORE_PUBLICATION = (Fault(FaultType.KILL, Resource.ENVELOPE),)
 _LOSE_CLAIM_REPLIES = (Fault(FaultType.LOST_REPLY, Resource.CLAIM, count=2),)
 # More than a cycle with one remessa performs on SAÍDA, `preparo` and `retidos`.
-_MAX_OUTBOUND_OPERATIONS = 30
+_MAX_OUTBOUND_OPERATIONS = 45
 
 
 def _register_history(function):
@@ -72,6 +74,40 @@ def lose_evidence_of_send():
     yield _QUEUE_A, _run_cycle("transmissao", Behaviour.NO_BACKUP)
     yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REPLY_LOST)
     yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REPLY_LOST, max_log_lines=1)
+
+
+@_register_history
+def change_backup_stamp():
+    for scenario in ({"timestamp_digits": 18}, {"backup_separator": "-"}):
+        yield _QUEUE_A, _run_cycle("transmissao", **scenario)
+
+
+@_register_history
+def damage_staged_file():
+    for is_deleted in (False, True):
+        yield _QUEUE_A, _transmit_with_trigger(Resource.PROBE, 1, steps.DamageStagedFiles(is_deleted))
+
+
+@_register_history
+def damage_staged_file_after_check():
+    yield _QUEUE_A, _transmit_with_trigger(Resource.CLAIM, 1, steps.DamageStagedFiles(is_deleted=False))
+
+
+@_register_history
+def filter_requests():
+    for resource, index in itertools.product((Resource.CLAIM, Resource.ENVELOPE), range(2)):
+        yield _QUEUE_A, RunAgent("transmissao", faults=(Fault(FaultType.FILTERED_REQUEST, resource, index),))
+
+
+@_register_history
+def filter_pause_check():
+    faults = (Fault(FaultType.FILTERED_REQUEST, Resource.PAUSE, count=1000),)
+    yield _TRANSMIT, RunAgent("pausar", BUCKET_ONLY), _QUEUE_A, RunAgent("transmissao", faults=faults)
+
+
+@_register_history
+def ignore_put_conditions():
+    yield _QUEUE_A, steps.TransmitWithoutConditions()
 
 
 @_register_history
@@ -156,6 +192,12 @@ def upgrade_with_open_intent():
 
 
 @_register_history
+def upgrade_with_file_in_backup():
+    for has_published in (False, True):
+        yield (steps.UpgradeFromGoAgent("GO.REM", has_published=has_published),)
+
+
+@_register_history
 def replace_machine_after_send():
     for resource in (Resource.ENVELOPE, Resource.OBJECT):
         yield _QUEUE_A, RunAgent("transmissao", faults=(Fault(FaultType.KILL, resource),)), steps.ReplaceMachine()
@@ -179,7 +221,25 @@ def publish_elsewhere_during_admission():
 
 @_register_history
 def fail_connection():
-    yield _QUEUE_A, _QUEUE_B, _run_cycle("transmissao", Behaviour.NO_CONNECTION)
+    for behaviour in (Behaviour.NO_CONNECTION, Behaviour.IDENTITY_ERROR, Behaviour.STARTUP_FAILURE):
+        yield _QUEUE_A, _run_cycle("transmissao", behaviour)
+
+
+@_register_history
+def fail_connection_after_probe():
+    yield _QUEUE_A, _QUEUE_B, _run_cycle("transmissao", send_connection_code=10061)
+
+
+@_register_history
+def exit_silently():
+    yield _RECEIVE, _QUEUE_A, _run_cycle("transmissao", Behaviour.SILENT_EXIT)
+
+
+@_register_history
+def answer_probe_oddly():
+    yield _QUEUE_A, _run_cycle("transmissao", probe_result_code=2)
+    for scenario in ({"probe_connection_code": 10061}, {"probe_behaviour": ProbeBehaviour.HANG}):
+        yield _QUEUE_A, _run_cycle("transmissao", **scenario), _RECEIVE, _run_cycle("transmissao", **scenario)
 
 
 @_register_history
@@ -197,24 +257,87 @@ def reject_password():
 
 @_register_history
 def age_remessa():
-    yield _QUEUE_A, AdvanceTime(25 * 60)
-    yield _QUEUE_A, AdvanceTime(25 * 60), RunAgent("liberar", name="A.REM"), AdvanceTime(25 * 60)
+    yield _QUEUE_A, _EXCEED_QUEUE_AGE
+    yield _QUEUE_A, _EXCEED_QUEUE_AGE, RunAgent("liberar", name="A.REM"), _EXCEED_QUEUE_AGE
+
+
+@_register_history
+def upload_held_remessa_again():
+    for machine in range(2):
+        yield _QUEUE_A, _EXCEED_QUEUE_AGE, _TRANSMIT, steps.UploadAgain("A.REM"), RunAgent("transmissao", machine)
+
+
+@_register_history
+def replace_released_remessa():
+    release = RunAgent("liberar", BUCKET_ONLY, "A.REM")
+    yield _QUEUE_A, _EXCEED_QUEUE_AGE, _TRANSMIT, release, QueueRemessa("A.REM", "replacement"), _TRANSMIT
 
 
 @_register_history
 def copy_remessa_to_new_name():
-    yield _QUEUE_A, QueueRemessa("B.REM", "first")
-    yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REFUSAL), AdvanceTime(5), QueueRemessa("B.REM", "first")
+    yield _QUEUE_A, _TRANSMIT, _QUEUE_COPY_OF_A, RunAgent("transmissao", 1)
+    yield _QUEUE_A, _QUEUE_COPY_OF_A
+    yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REFUSAL), AdvanceTime(5), _QUEUE_COPY_OF_A
+
+
+@_register_history
+def cancel_first_of_equal_remessas():
+    for machine in (0, BUCKET_ONLY):
+        cancellation = RunAgent("cancelar", machine, "A.REM")
+        yield _TRANSMIT, _QUEUE_A, _QUEUE_COPY_OF_A, cancellation, _TRANSMIT
+        yield _TRANSMIT, _QUEUE_A, cancellation, AdvanceTime(5), _QUEUE_COPY_OF_A, _TRANSMIT
+
+
+@_register_history
+def queue_manually_sent_bytes():
+    yield steps.AddOutboundFile(content="first"), RunClientManually(), _QUEUE_A, _TRANSMIT
+
+
+@_register_history
+def copy_failure_answered_as_sent():
+    answer = RunAgent("resolver", BUCKET_ONLY, "A.REM", "enviado")
+    yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REFUSAL), answer, AdvanceTime(5), _QUEUE_COPY_OF_A, _TRANSMIT
+
+
+@_register_history
+def copy_reviewed_remessa():
+    upgrade = steps.UpgradeFromGoAgent("GO.REM", ClientScenario(behaviour=Behaviour.NO_BACKUP))
+    yield upgrade, QueueRemessa("B.REM", "GO.REM"), _TRANSMIT
+
+
+@_register_history
+def release_all_with_copy():
+    yield _QUEUE_A, _TRANSMIT, _QUEUE_COPY_OF_A, _TRANSMIT, RunAgent("liberar", BUCKET_ONLY)
+
+
+@_register_history
+def cancel_held_remessa():
+    yield _QUEUE_A, _EXCEED_QUEUE_AGE, _TRANSMIT, RunAgent("cancelar", BUCKET_ONLY, "A.REM")
+
+
+@_register_history
+def acknowledge_hold():
+    yield _QUEUE_A, _EXCEED_QUEUE_AGE, _TRANSMIT, RunAgent("resolver", name="A.REM", result="ciente"), _TRANSMIT
 
 
 @_register_history
 def pause_during_send():
-    yield _QUEUE_A, _QUEUE_B, _transmit_with_trigger(Resource.CLIENT, 1, RunAgent("pausar"))
+    for machine in (0, 1, BUCKET_ONLY):
+        yield _QUEUE_A, _QUEUE_B, _transmit_with_trigger(Resource.CLIENT, 1, RunAgent("pausar", machine))
 
 
 @_register_history
-def pause_with_held_remessa():
-    yield _QUEUE_A, AdvanceTime(25 * 60), _TRANSMIT, RunAgent("pausar"), _TRANSMIT
+def pause_with_bucket_down():
+    pause = RunAgent("pausar", faults=(Fault(FaultType.BUCKET_ERROR, count=1000),))
+    yield _QUEUE_A, pause, _TRANSMIT, RunAgent("transmissao", 1)
+    for index in range(2):
+        failed_upload = RunAgent("transmissao", faults=(Fault(FaultType.BUCKET_ERROR, Resource.PAUSE, index),))
+        yield _QUEUE_A, pause, failed_upload
+
+
+@_register_history
+def decide_before_first_cycle():
+    yield _QUEUE_A, RunAgent("pausar", BUCKET_ONLY), RunAgent("cancelar", BUCKET_ONLY, "A.REM")
 
 
 @_register_history
@@ -238,11 +361,36 @@ def resolve_incident():
 
 @_register_history
 def correct_answer():
-    """The duplicate opens a second incident, so that `resolver` accepts a second answer."""
-    review = _run_cycle("transmissao", Behaviour.REPLY_LOST)
-    for results in itertools.permutations(("nao-enviado", "enviado")):
-        first, second = (RunAgent("resolver", name="A.REM", result=result) for result in results)
-        yield _QUEUE_A, review, first, _QUEUE_A, _TRANSMIT, second
+    for first, second in itertools.permutations(("nao-enviado", "enviado")):
+        answers = RunAgent("resolver", 0, "A.REM", first), RunAgent("resolver", BUCKET_ONLY, "A.REM", second)
+        yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REPLY_LOST), *answers
+
+
+@_register_history
+def deny_logged_send():
+    answer = RunAgent("resolver", BUCKET_ONLY, "A.REM", "nao-enviado")
+    yield _QUEUE_A, _run_cycle("transmissao", Behaviour.NO_BACKUP), answer
+
+
+@_register_history
+def deny_send_with_backup_copy():
+    """A reviewer on another machine publishes `revisao` while the first machine, which sent the file, is down."""
+    killed_cycle = RunAgent("transmissao", faults=(Fault(FaultType.KILL, Resource.OUTBOX),))
+    review = _QUEUE_A, killed_cycle, AdvanceTime(120), RunAgent("transmissao", 1)
+    yield *review, RunAgent("resolver", 0, "A.REM", "nao-enviado")
+    yield *review, _TRANSMIT, RunAgent("resolver", BUCKET_ONLY, "A.REM", "nao-enviado")
+
+
+@_register_history
+def lose_machine_before_incident():
+    faults = (Fault(FaultType.BUCKET_ERROR, Resource.INCIDENT, index=2, count=1000),)
+    yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REFUSAL, faults=faults), steps.ReplaceMachine()
+
+
+@_register_history
+def open_incident_with_bucket_down():
+    faults = (Fault(FaultType.BUCKET_ERROR, Resource.INCIDENT, count=1000),)
+    yield _OFFER_X, _run_cycle("recepcao", faults=faults, refused_retornos="^X")
 
 
 @_register_history
@@ -277,6 +425,12 @@ def set_clock_back_during_reception():
     for resource, index in ((Resource.INBOUND, 2), (Resource.CLIENT, 2)):
         reception = RunAgent("recepcao", triggers=(Trigger(resource, index, (steps.SetClockBack(2),)),))
         yield _OFFER_X, OfferRetorno("Y.RET", b"second"), reception
+
+
+@_register_history
+def refuse_retorno():
+    yield _OFFER_X, _run_cycle("recepcao", refused_retornos="^X")
+    yield _RECEIVE, _OFFER_X, RunClientManually(), OfferRetorno("X.RET", b"second"), RunClientManually()
 
 
 @_register_history

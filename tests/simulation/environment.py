@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from stcp_encenado.fake_client.config import parse_invocation
 from tests.simulation import agent
 from tests.simulation.client import ClientSession
 from tests.simulation.faults import FaultInjector, ProcessKilled, Resource
@@ -20,6 +21,8 @@ from tests.simulation.s3 import CLAIM_PREFIX, Dialect, S3Client, S3Server
 from tests.simulation.scheduler import Executor, Scheduler
 
 START_TIME = datetime(2026, 8, 18, 12, tzinfo=UTC)
+# The index of an operator's computer, which has only the bucket.
+BUCKET_ONLY = -1
 # Syncing is modelled, so the files need no real disk.
 _MEMORY_DIRECTORY = "/dev/shm" if os.name == "posix" and os.access("/dev/shm", os.W_OK) else None
 
@@ -32,6 +35,8 @@ class Configuration:
     max_threads: int = 1
     has_second_volume: bool = False
     """Whether the archive directory is on another volume than ENTRADA."""
+    recovers_bucket_only: bool = False
+    """Whether the operator, once the faults have stopped, decides from a computer that has only the bucket."""
     name_pattern: str = r"^.+\.(REM|rem)(\.\d+)?$"
 
 
@@ -56,6 +61,7 @@ class SimulationEnvironment:
             directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="van-sim-", dir=_MEMORY_DIRECTORY))
             stack.enter_context(agent.install_seams(self))
             self.root_directory, self._exit_stack = Path(directory), stack.pop_all()
+        self.operator_computer = self._create_machine("notebook", is_bucket_only=True)
         return self
 
     def __exit__(self, *exception_info):
@@ -80,11 +86,13 @@ class SimulationEnvironment:
         }
 
     def list_running_processes(self):
-        return [process for machine in self.machines.values() for process in machine.list_running_processes()]
+        return [process for process in self.oracle.processes if not process.has_ended]
 
     # Machines
 
     def get_machine(self, index):
+        if index == BUCKET_ONLY:
+            return self.operator_computer
         return self.machines.get(index) or self.replace_machine(index)
 
     def replace_machine(self, index):
@@ -92,15 +100,19 @@ class SimulationEnvironment:
         if previous := self.machines.get(index):
             self.record_state_loss(previous, Exemption.MACHINE_LOST)
             shutil.rmtree(previous.root_directory)
-        self.machines[index] = Machine(
-            self.root_directory / f"maquina-{next(self._machine_counter)}",
+        self.machines[index] = self._create_machine(f"maquina-{next(self._machine_counter)}", is_bucket_only=False)
+        self.oracle.ledger_histories.append(self.machines[index].ledger_history)
+        return self.machines[index]
+
+    def _create_machine(self, host_name, *, is_bucket_only):
+        return Machine(
+            self.root_directory / host_name,
             get_time=lambda: self.current_time,
             on_rename=self._record_rename,
             on_overwrite=self._record_overwrite,
             has_second_volume=self.configuration.has_second_volume,
+            is_bucket_only=is_bucket_only,
         )
-        self.oracle.ledger_histories.append(self.machines[index].ledger_history)
-        return self.machines[index]
 
     # Processes
 
@@ -138,13 +150,15 @@ class SimulationEnvironment:
         self._scheduler.wait_until(None)
 
     def run_client(self, process, arguments):
-        """The agent's call to the client. Its runs take the command's scenarios in rotation."""
-        scenarios = process.command.scenarios
-        process.faults.preempt(Resource.CLIENT)
-        scenario = scenarios[len(process.client_runs) % len(scenarios)]
-        result = ClientSession(self, process.machine, scenario, process).run_client(arguments)
+        """The agent's runs take the command's scenarios in rotation, which no probe advances."""
+        scenarios, invocation = process.command.scenarios, parse_invocation(arguments)
+        is_probe = invocation.sends and not any(map(invocation.name_filter.search, process.intent_sequences))
+        resource = Resource.PROBE if is_probe else Resource.CLIENT
+        process.faults.preempt(resource)
+        scenario = scenarios[sum(not run.is_probe for run in process.client_runs) % len(scenarios)]
+        result = ClientSession(self, process.machine, scenario, process, is_probe=is_probe).run_client(invocation)
         process.client_runs[-1].end_sequence = self.oracle.generate_sequence()
-        process.faults.preempt(Resource.CLIENT)
+        process.faults.preempt(resource)
         return result
 
     def create_executor(self, process, max_workers):
@@ -226,13 +240,16 @@ class SimulationEnvironment:
                 self.s3.objects.get(f"{CLAIM_PREFIX}{target.name}.json"),
             )
             record = json.loads(record_path.read_bytes()) if machine.disk.is_durable(str(record_path)) else {}
+            data = target.read_bytes()
             deposit = Deposit(
                 name=target.name,
-                data=target.read_bytes(),
+                data=self.oracle.damaged_contents.get(data, data),
+                renamed_data=data,
                 process=process,
                 sequence=self.oracle.generate_sequence(),
                 intent=record if record.get("estado") == "intent" else None,
                 claim=claim and json.loads(claim.data),
+                has_conditional_puts=not self.s3.ignores_put_conditions,
             )
             self.oracle.deposits.append(deposit)
 
@@ -250,9 +267,12 @@ class SimulationEnvironment:
     def _record_bucket_write(self, process, key, previous_data, data):
         sequence = self.oracle.generate_sequence()
         write = BucketWrite(key, previous_data, data, process, sequence, self.current_time, dict(self.s3.objects))
-        self.oracle.bucket_writes.append(write)
+        self.oracle.record_write(write)
         if not process.has_ended:
             process.bucket_writes.append(write)
+            return
+        for running_process in self.list_running_processes():  # A late request is a concurrent step for them.
+            running_process.was_interleaved = True
 
     def _record_process_end(self, process):
         machine, oracle = process.machine, self.oracle
@@ -261,9 +281,12 @@ class SimulationEnvironment:
         elif process.faults.injected_types:
             oracle.bucket_faulted_names |= process.list_started_names()
         for run in process.client_runs:
-            if run.scenario.affects_remessas():
+            if run.scenario.affects_remessas:
                 oracle.faulted_names.update(run.requested_names)
-        process.recorded_incidents = machine.list_recorded_incidents()
+        process.waiting_incidents, process.has_waiting_pause = (
+            machine.list_waiting_incidents(),
+            machine.has_waiting_pause(),
+        )
         if process.mode == "recepcao":
             for arrival in machine.pending_arrivals:
                 if Resource.LOG in map(machine.classify_path, process.failed_read_paths):

@@ -18,8 +18,13 @@ class Resource(enum.Enum):
     INBOUND = enum.auto()
     LOG = enum.auto()
     CLIENT = enum.auto()
+    PROBE = enum.auto()
     CLAIM = enum.auto()
     CONTENT_INDEX = enum.auto()
+    INCIDENT = enum.auto()
+    DECISION = enum.auto()
+    PAUSE = enum.auto()
+    FORMAT_MARKER = enum.auto()
     ENVELOPE = enum.auto()
     OBJECT = enum.auto()
 
@@ -33,6 +38,8 @@ class FaultType(enum.Enum):
     LOST_REPLY = enum.auto()
     LATE_REQUEST = enum.auto()
     TRUNCATED_DOWNLOAD = enum.auto()
+    # A web filter answers 200, and the request never reaches the bucket.
+    FILTERED_REQUEST = enum.auto()
 
 
 @dataclass(frozen=True)

@@ -2,25 +2,31 @@
 
 import random
 
-from stcp_encenado.fake_client.scenario import Behaviour, LogReplacement, Phase
+from stcp_encenado.fake_client.scenario import Behaviour, LogReplacement, Phase, ProbeBehaviour
 from tests.simulation import steps
 from tests.simulation.client import ClientScenario, Termination
-from tests.simulation.environment import Configuration
+from tests.simulation.environment import BUCKET_ONLY, Configuration
 from tests.simulation.faults import Fault, FaultType, Resource, Trigger
 from tests.simulation.s3 import Dialect
 from tests.simulation.steps import HEALTHY_CLIENT, RunAgent
 
 # A regex character, an accent, A.REM in another case and with a BACKUP timestamp, and two that must never be sent.
 _UNUSUAL_NAMES = ("A+.REM", "Ç.REM", "a.rem", "A.REM.20260818090000", "X.TXT", "s/A.REM")
+# `--arquivo` may take these for a BACKUP entry or a path, and so for A.REM.
+_AMBIGUOUS_NAMES = ("A.REM.20260818090000", "s/A.REM")
 _RETORNO_NAMES = ("X.RET", "Y.RET", "Z É.RET")
 # For each mode, about how many operations a process with one or two files performs on each resource.
 _OPERATION_COUNTS = {
     "transmissao": {
         Resource.RECORD: 10,
         Resource.OUTBOX: 8,
-        Resource.LEDGER: 20,
-        Resource.OUTBOUND: 12,
-        Resource.LOG: 6,
+        Resource.LEDGER: 30,
+        Resource.OUTBOUND: 16,
+        Resource.LOG: 10,
+        Resource.PROBE: 2,
+        Resource.INCIDENT: 3,
+        Resource.PAUSE: 2,
+        Resource.FORMAT_MARKER: 3,
         Resource.CLIENT: 4,
         Resource.CLAIM: 3,
         Resource.CONTENT_INDEX: 2,
@@ -32,22 +38,36 @@ _OPERATION_COUNTS = {
         Resource.LEDGER: 25,
         Resource.INBOUND: 20,
         Resource.LOG: 8,
+        Resource.INCIDENT: 2,
         Resource.CLIENT: 4,
         Resource.ENVELOPE: 3,
         Resource.OBJECT: 4,
     },
-    "ensaio": {Resource.LEDGER: 8, Resource.CLIENT: 2},
-    "cancelar": {Resource.LEDGER: 6, Resource.CLAIM: 2, Resource.ENVELOPE: 2, Resource.OBJECT: 5},
+    "ensaio": {Resource.LEDGER: 8, Resource.PROBE: 2},
+    "cancelar": {
+        Resource.LEDGER: 6,
+        Resource.CLAIM: 2,
+        Resource.CONTENT_INDEX: 2,
+        Resource.DECISION: 3,
+        Resource.INCIDENT: 3,
+        Resource.ENVELOPE: 2,
+        Resource.OBJECT: 5,
+    },
+    "liberar": {Resource.LEDGER: 6, Resource.INCIDENT: 5, Resource.DECISION: 2, Resource.OBJECT: 3},
+    "resolver": {Resource.LEDGER: 4, Resource.INCIDENT: 3, Resource.DECISION: 2},
+    "pausar": {Resource.LEDGER: 6, Resource.PAUSE: 1},
+    "retomar": {Resource.LEDGER: 4, Resource.PAUSE: 2},
 }
-_DECISION_OPERATION_COUNTS = {Resource.LEDGER: 6}
+_CLIENT_RESOURCES = {Resource.CLIENT, Resource.PROBE}
 _KILLS = (FaultType.KILL, FaultType.KILL, FaultType.POWER_FAILURE)
 _DISK_FAULTS = (*_KILLS, FaultType.DISK_FULL, FaultType.FILE_LOCKED)
 _BUCKET_FAULTS = (
     *_KILLS,
     *(FaultType.BUCKET_ERROR, FaultType.LATE_REQUEST, FaultType.LOST_REPLY) * 2,
     FaultType.TRUNCATED_DOWNLOAD,
+    FaultType.FILTERED_REQUEST,
 )
-_BUCKET_RESOURCES = (Resource.CLAIM, Resource.CONTENT_INDEX, Resource.ENVELOPE, Resource.OBJECT)
+_DISK_RESOURCES = (Resource.RECORD, Resource.OUTBOX, Resource.LEDGER, Resource.OUTBOUND, Resource.INBOUND, Resource.LOG)
 
 
 def generate_history(seed):
@@ -66,6 +86,7 @@ class _HistoryGenerator:
         self._machine_indexes = random.choice([(0,), (0, 0, 1), (0, 1)])
         self._has_operator = self._direction != "recepcao" and self._draw_boolean(0.5)
         self._has_state_loss, self._has_clock_changes = self._draw_boolean(0.5), self._draw_boolean(0.5)
+        self._copy_weight = random.choice([2, 5, 24])
         self._overwrites_inbound = self._draw_boolean(0.4)
         self._fault_rate, self._client_fault_rate = random.choice([0.2, 0.6, 0.9]), random.choice([0, 0.3, 0.7])
         self._trigger_rate = random.choice([0, 0.3, 0.7])
@@ -77,13 +98,17 @@ class _HistoryGenerator:
             batch_size=self._random.choice([1, 1, 2, 4]),
             max_threads=self._random.choice([1, 2, 8]),
             has_second_volume=self._draw_boolean(0.15),
+            recovers_bucket_only=self._draw_boolean(0.5),
         )
 
     def generate_steps(self):
         history = []
         if self._direction != "recepcao" and self._draw_boolean(0.05):
-            behaviour = self._random.choice([Behaviour.SUCCESS, Behaviour.NO_BACKUP, Behaviour.REPLY_LOST])
-            history.append(steps.UpgradeFromGoAgent("GO.REM", ClientScenario(behaviour=behaviour)))
+            behaviour = self._random.choice([*[Behaviour.SUCCESS] * 2, Behaviour.NO_BACKUP, Behaviour.REPLY_LOST])
+            scenario = ClientScenario(behaviour=behaviour)
+            history.append(steps.UpgradeFromGoAgent("GO.REM", scenario, has_published=self._draw_boolean(0.5)))
+            self._remessa_names.append("GO.REM")
+            self._remessa_contents.append("GO.REM")
         for _ in range(self._random.randint(1, 5)):
             mode = self._direction or self._random.choice(["transmissao", "recepcao"])
             machine = self._choose_machine()
@@ -94,8 +119,9 @@ class _HistoryGenerator:
             while self._draw_boolean(0.4):
                 history += self._generate_event(mode, machine)
             if self._has_operator and self._draw_boolean(0.3):
-                name = self._choose_recent_name() if mode == "transmissao" else self._random.choice(_RETORNO_NAMES)
-                history.append(self._generate_command("resolver", machine, name=name, result=self._choose_result()))
+                name = self._choose_decided_name() if mode == "transmissao" else self._random.choice(_RETORNO_NAMES)
+                computer = self._choose_computer(machine)
+                history.append(self._generate_command("resolver", computer, name=name, result=self._choose_result()))
         return history
 
     def _draw_boolean(self, probability):
@@ -111,6 +137,13 @@ class _HistoryGenerator:
 
     def _choose_recent_name(self):
         return self._random.choice(self._remessa_names[-3:] or ["A.REM"])
+
+    def _choose_computer(self, machine):
+        return self._random.choice([machine, self._choose_machine(), BUCKET_ONLY])
+
+    def _choose_decided_name(self):
+        name = self._choose_recent_name()
+        return "A.REM" if name in _AMBIGUOUS_NAMES else name
 
     def _choose_result(self):
         return self._random.choice(["enviado", "nao-enviado", "ciente"])
@@ -133,7 +166,10 @@ class _HistoryGenerator:
         self._content_count += 1
         content = self._choose_weighted(
             (24, lambda: f"remessa {self._content_count}"),
-            (5 if self._remessa_contents else 0, lambda: self._random.choice(self._remessa_contents[-2:])),
+            (
+                self._copy_weight if self._remessa_contents else 0,
+                lambda: self._random.choice(self._remessa_contents[-2:]),
+            ),
             (1, lambda: ""),
         )
         self._remessa_names.append(name)
@@ -153,18 +189,18 @@ class _HistoryGenerator:
     # Processes
 
     def _generate_command(self, mode, machine, *, is_nested=False, **arguments):
-        operation_counts = _OPERATION_COUNTS.get(mode, _DECISION_OPERATION_COUNTS)
+        operation_counts = _OPERATION_COUNTS[mode]
         faults, triggers = [], []
         while self._draw_boolean(self._fault_rate / ((2 if is_nested else 1) + 2 * len(faults))):
             faults.append(self._generate_fault(operation_counts))
         while not is_nested and self._draw_boolean(self._trigger_rate / (1 + 2 * len(triggers))):
             resource = self._random.choice(list(operation_counts))
             index = self._random.randrange(operation_counts[resource] * self._random.choice([1, 2, 2, 4]))
-            triggers.append(Trigger(resource, index, tuple(self._generate_concurrent_steps(mode, machine))))
+            triggers.append(Trigger(resource, index, tuple(self._generate_concurrent_steps(mode, max(machine, 0)))))
         return RunAgent(
             mode,
             machine,
-            scenarios=self._generate_scenarios() if Resource.CLIENT in operation_counts else (HEALTHY_CLIENT,),
+            scenarios=self._generate_scenarios() if _CLIENT_RESOURCES & operation_counts.keys() else (HEALTHY_CLIENT,),
             faults=tuple(faults),
             triggers=tuple(triggers),
             seed=self._random.randrange(1000),
@@ -174,8 +210,8 @@ class _HistoryGenerator:
 
     def _generate_fault(self, operation_counts):
         resource = self._random.choice(list(operation_counts))
-        fault_types = _BUCKET_FAULTS if resource in _BUCKET_RESOURCES else _DISK_FAULTS
-        fault_type = self._random.choice(_KILLS if resource is Resource.CLIENT else fault_types)
+        fault_types = _DISK_FAULTS if resource in _DISK_RESOURCES else _BUCKET_FAULTS
+        fault_type = self._random.choice(_KILLS if resource in _CLIENT_RESOURCES else fault_types)
         limit = operation_counts[resource] * self._random.choice([1, 1, 2])
         if fault_type in _KILLS:
             return Fault(fault_type, resource, self._random.randrange(limit + limit // 2))
@@ -213,24 +249,30 @@ class _HistoryGenerator:
             (0.15, {"max_log_lines": self._random.randrange(5)}),
             (0.15, {"replace_log_after_lines": choose(range(1, 6)), "log_replacement": choose(list(LogReplacement))}),
             (0.15, {"writes_result_file": False}),
-            (0.1, {"timestamp_digits": 14}),
+            (0.2, {"timestamp_digits": choose([14, 18])}),
+            (0.05, {"backup_separator": "-"}),
+            (0.2, {"refused_retornos": choose(["^X", "."])}),
+            (0.5, {"probe_behaviour": choose([*[ProbeBehaviour.NO_FAULT] * 5, *ProbeBehaviour])}),
+            (0.1, {"probe_result_code": 2}),
+            (0.05, {"probe_connection_code": choose([10061, 10061, 504])}),
         ):
             if self._draw_boolean(probability):
                 fields |= optional_fields
         return ClientScenario(**fields, overwrites_inbound=self._overwrites_inbound)
 
     def _generate_decision(self, machine, *, is_nested=False):
-        name, result = self._choose_recent_name(), self._choose_result()
+        name, result = self._choose_decided_name(), self._choose_result()
         mode, arguments = self._random.choice(
             [
                 *[("cancelar", {"name": name})] * 4,
                 *[("liberar", {"name": name})] * 2,
                 *[("resolver", {"name": name, "result": result})] * 2,
+                self._random.choice([("liberar", {}), ("resolver", {"result": "ciente"})]),
                 *[("pausar", {})] * 2,
                 ("retomar", {}),
             ]
         )
-        return self._generate_command(mode, machine, is_nested=is_nested, **arguments)
+        return self._generate_command(mode, self._choose_computer(machine), is_nested=is_nested, **arguments)
 
     # Everything else
 
@@ -238,10 +280,7 @@ class _HistoryGenerator:
         choose, is_outbound = self._random.choice, mode == "transmissao"
         manual_scenario = self._generate_scenarios()[0]
         return self._choose_weighted(
-            (
-                10 if self._has_operator else 0,
-                lambda: [self._generate_decision(choose([machine, self._choose_machine()]))],
-            ),
+            (10 if self._has_operator else 0, lambda: [self._generate_decision(machine)]),
             (6 if self._has_state_loss else 0, lambda: self._generate_state_loss(machine)),
             (3 if self._has_state_loss else 0, lambda: [steps.TakeSnapshot(machine)]),
             (4 if self._has_clock_changes else 0, lambda: [steps.AdvanceTime(choose([5, 180, 180, 25 * 60, 25 * 60]))]),
@@ -252,6 +291,9 @@ class _HistoryGenerator:
             (1, lambda: [steps.CompleteLateRequests()]),
             (1, lambda: [steps.ReplaceLog(choose(list(LogReplacement)), machine)]),
             (1 if is_outbound else 0, lambda: [steps.AddOutboundFile(machine)]),
+            (1 if is_outbound else 0, lambda: self._generate_manual_send(machine)),
+            (2 if is_outbound else 0, lambda: [steps.UploadAgain(self._choose_recent_name())]),
+            (1 if is_outbound else 0, lambda: [self._generate_command("recepcao", machine)]),
             (1 if is_outbound else 0, lambda: [steps.DeleteQueuedObject(self._choose_recent_name())]),
             (
                 1 if is_outbound else 0,
@@ -268,6 +310,9 @@ class _HistoryGenerator:
                 lambda: [steps.RunClientManually(machine), steps.TruncateInboundFile(choose(_RETORNO_NAMES), machine)],
             ),
         )
+
+    def _generate_manual_send(self, machine):
+        return [steps.AddOutboundFile(machine, self._remessa_contents[-1]), steps.RunClientManually(machine)]
 
     def _generate_state_loss(self, machine):
         return self._random.choice(
@@ -291,7 +336,7 @@ class _HistoryGenerator:
             return self._generate_command(cycle_mode, machine, is_nested=True)
 
         def generate_decision():
-            return self._generate_decision(choose([machine, self._choose_machine()]), is_nested=True)
+            return self._generate_decision(machine, is_nested=True)
 
         return self._choose_weighted(
             (8 if has_second_machine else 0, lambda: [generate_cycle(other_machine)]),
@@ -313,5 +358,7 @@ class _HistoryGenerator:
                 2 if is_outbound else 0,
                 lambda: [steps.QueueRemessa(self._choose_recent_name(), f"other {self._content_count}")],
             ),
+            (1 if is_outbound else 0, lambda: [steps.UploadAgain(self._choose_recent_name())]),
+            (3 if is_outbound else 0, lambda: [steps.DamageStagedFiles(self._draw_boolean(0.3), machine)]),
             (1 if is_outbound else 0, lambda: [steps.DeleteQueuedObject(self._choose_recent_name())]),
         )

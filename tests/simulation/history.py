@@ -4,10 +4,11 @@ import dataclasses
 import enum
 
 from tests.simulation import checks
-from tests.simulation.checks import decisions
-from tests.simulation.environment import SimulationEnvironment
+from tests.simulation.checks import backend, decisions
+from tests.simulation.environment import BUCKET_ONLY, SimulationEnvironment
 from tests.simulation.machine import list_file_names
 from tests.simulation.oracle import CYCLE_MODES
+from tests.simulation.s3 import FORMAT_MARKER_KEY
 from tests.simulation.steps import AdvanceTime, RepairInput, RunAgent, RunClientManually
 
 MAX_RECOVERY_ROUNDS = 12
@@ -78,30 +79,35 @@ def _run_final_commands(environment):
         if machine.list_outbound_names():
             _apply_step(environment, RunClientManually(index))
     # These modes change nothing, so the safety checks need not run after each.
-    for index, machine in environment.machines.items():
+    for index in (*environment.machines, BUCKET_ONLY):
         for name in environment.oracle.queued_versions:
             RunAgent("conferir", index, name).apply(environment)
-        if any(process.recorded_incidents for process in machine.ledger_history):
+        if environment.oracle.incidents:
             RunAgent("situacao", index).apply(environment)
 
 
 def _recover_machine(environment, index):
     """Run one round on one machine. Return whether its circuit breaker was open."""
-    machine = environment.machines[index]
-    if decisions.may_be_paused(machine.ledger_history):
-        _apply_step(environment, RunAgent("retomar", index))
+    machine, oracle = environment.machines[index], environment.oracle
+    is_remote = environment.configuration.recovers_bucket_only and FORMAT_MARKER_KEY in environment.s3.objects
+    operator_index = BUCKET_ONLY if is_remote else index
+    if decisions.may_be_paused(oracle, machine):
+        _apply_step(environment, RunAgent("retomar", operator_index))
     has_work = {
-        "transmissao": environment.oracle.queued_versions,
-        "recepcao": environment.oracle.arrivals or list_file_names(machine.mailbox_directory),
+        "transmissao": oracle.queued_versions or machine.list_waiting_incidents(),
+        "recepcao": oracle.arrivals or list_file_names(machine.mailbox_directory),
     }
     processes = [_apply_step(environment, RunAgent(mode, index)) for mode in CYCLE_MODES if has_work[mode]]
     if is_blocked := any(process.exit_code == _EXIT_BLOCKED for process in processes):
         if machine.list_outbound_names():
             _apply_step(environment, RunClientManually(index))
         _apply_step(environment, RunAgent("ensaio", index))
-    for name in _list_unfinished_names(environment):
-        if decisions.may_be_held(environment, machine, name):
-            _apply_step(environment, RunAgent("liberar", index, name))
+    for name in filter(oracle.is_held, oracle.queued_versions):
+        # Only a repetition of the command finishes the cancellation of a held remessa.
+        if backend.has_claimed_cancellation(environment, name):
+            _apply_step(environment, RunAgent("cancelar", operator_index, name))
+        elif name in _list_unfinished_names(environment):
+            _apply_step(environment, RunAgent("liberar", operator_index, name))
     return is_blocked
 
 

@@ -17,12 +17,19 @@ from typing import NamedTuple
 from stcp_encenado.sandbox.installation import Installation
 from tests.simulation.disk import Disk
 from tests.simulation.faults import FaultType, Resource
-from tests.simulation.oracle import Incident
+from tests.simulation.oracle import WaitingIncident
 
 TIME_ZONE = timezone(timedelta(hours=-3))
 # Makes a record invalid JSON, and keeps its previous bytes for the repair, also in a snapshot.
 _CORRUPTION_PREFIX = b"corrupt:"
 _RECORD_NAME = re.compile(r"[0-9a-f]{64}\.")
+_BACKUP_STAMP = re.compile(r"[-.]\d{14,18}$")
+
+
+class LogLine(NamedTuple):
+    operation: str
+    result: int
+    name: str
 
 
 class Snapshot(NamedTuple):
@@ -35,9 +42,12 @@ class Snapshot(NamedTuple):
 
 
 class Machine(Installation):
-    def __init__(self, root_directory, *, get_time, on_rename, on_overwrite, has_second_volume):
+    def __init__(self, root_directory, *, get_time, on_rename, on_overwrite, has_second_volume, is_bucket_only):
+        """An operator's computer `is_bucket_only`, and has none of the directories."""
         super().__init__(root_directory)
-        self.create_directories()
+        self.is_bucket_only, self.staging_directory = is_bucket_only, self.withdrawn_directory.with_name("preparo")
+        if not is_bucket_only:
+            self.create_directories()
         self.host_name = root_directory.name
         self._get_true_time, self._file_counter = get_time, itertools.count()
         self._clock_offset = timedelta()
@@ -100,7 +110,11 @@ class Machine(Installation):
                 path.unlink()
 
     def list_backed_up_names(self):
-        return [entry.rpartition(".")[0] for entry in list_file_names(self.backup_directory)]
+        return [_BACKUP_STAMP.sub("", entry) for entry in list_file_names(self.backup_directory)]
+
+    def read_backup_copies(self):
+        """The original name and the bytes of each file in BACKUP."""
+        return [(_BACKUP_STAMP.sub("", entry), data) for entry, data in read_files(self.backup_directory).items()]
 
     def list_outbound_names(self):
         return list_file_names(self.outbound_directory)
@@ -119,11 +133,14 @@ class Machine(Installation):
                         names.add(record["arquivo"])
         return names
 
-    def list_recorded_incidents(self):
+    def list_waiting_incidents(self):
         directory = self.ledger_directory / "ocorrencias"
         paths = [directory / name for name in list_file_names(directory) if name.endswith(".json")]
         records = (json.loads(path.read_bytes()) for path in paths)
-        return [Incident(record["tipo"], record["arquivo"], record.get("instancia", "")) for record in records]
+        return [WaitingIncident(record["tipo"], record["arquivo"], record.get("instancia", "")) for record in records]
+
+    def has_waiting_pause(self):
+        return any(name.endswith(".json") for name in list_file_names(self.ledger_directory / "pausas"))
 
     def has_checkpoint(self):
         return (self.ledger_directory / "marcador.json").exists()
@@ -197,6 +214,11 @@ def _copy_as_killed(process, sequence):
     faults.injected_types = faults.injected_types | {FaultType.KILL}
     lists = {"client_runs": list(process.client_runs), "bucket_writes": list(process.bucket_writes)}
     return dataclasses.replace(process, faults=faults, end_sequence=sequence, **lists)
+
+
+def parse_log_line(text):
+    """By the offsets in docs/client.md."""
+    return LogLine(text[14:18], int(text[80:86].strip() or 0), text[98:354].strip().rpartition("\\")[2])
 
 
 def list_file_names(directory):

@@ -6,6 +6,7 @@
 import collections
 import enum
 import itertools
+import json
 import math
 from collections.abc import Set
 from dataclasses import dataclass, field
@@ -13,15 +14,18 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from tests.simulation.faults import FaultType
-from tests.simulation.s3 import CLAIM_PREFIX
+from tests.simulation.s3 import CLAIM_PREFIX, INCIDENT_PREFIX, PAUSE_PREFIX
 
 CYCLE_MODES = ("transmissao", "recepcao")
+HOLD = "suspensao"
 _STATE_FAULTS = {FaultType.KILL, FaultType.POWER_FAILURE, FaultType.DISK_FULL, FaultType.FILE_LOCKED}
 
 
 class RunFailure(enum.Enum):
     CONNECTION = enum.auto()
     IDENTITY = enum.auto()
+    # It exits 0 and leaves no evidence, which shows a failure only for a client that usually leaves some.
+    SILENT = enum.auto()
 
 
 class QueuedVersion(NamedTuple):
@@ -30,23 +34,66 @@ class QueuedVersion(NamedTuple):
     sequence: int
 
 
-class Incident(NamedTuple):
-    """`occurrence` distinguishes incidents of one kind and name."""
+class WaitingIncident(NamedTuple):
+    """An incident in a ledger. `occurrence` distinguishes those of one kind and name."""
 
     kind: str
     name: str
     occurrence: str
 
 
+@dataclass(eq=False)
+class SharedRecord:
+    """An incident or a pause in the bucket, with the `BucketWrite` of each of its objects, by suffix."""
+
+    kind: str
+    name: str | None
+    writes: dict = field(default_factory=dict)
+
+    def get_sequence(self, suffix):
+        return self.writes[suffix].sequence if suffix in self.writes else math.inf
+
+    def is_open_at(self, sequence):
+        return self.get_sequence("aberta") < sequence <= self.get_sequence("encerrada")
+
+    def read_fields(self):
+        return json.loads(self.writes["aberta"].data) if "aberta" in self.writes else {}
+
+    @property
+    def is_open(self):
+        return self.is_open_at(math.inf)
+
+
 class Deposit(NamedTuple):
-    """A rename into SAÍDA, with the durable intent and the claim that existed at that instant."""
+    """A rename into SAÍDA, with the durable intent and the claim that existed at that instant.
+
+    `data` is what the agent downloaded, and `renamed_data` what entered SAÍDA.
+    """
 
     name: str
     data: bytes
+    renamed_data: bytes
     process: Process
     sequence: int
     intent: dict | None
     claim: dict | None
+    has_conditional_puts: bool
+
+    @property
+    def check_sequence(self):
+        """The agent must check, after this instant, for whatever forbids the send. It may miss a later event."""
+        intent_sequence = self.process.intent_sequences[self.name]
+        run_ends = (run.end_sequence for run in self.process.client_runs if run.end_sequence < intent_sequence)
+        return max(run_ends, default=self.process.start_sequence)
+
+
+class Delivery(NamedTuple):
+    """A file that the bank received."""
+
+    name: str
+    data: bytes
+    run: ClientRun
+    sequence: int
 
 
 class BucketWrite(NamedTuple):
@@ -69,11 +116,16 @@ class ClientRun:
     machine: Any
     scenario: Any
     sequence: int
+    started_at: datetime
+    is_probe: bool = False
     end_sequence: float = math.inf
     requested_names: list = field(default_factory=list)
     failure: RunFailure | None = None
     delivered_names: list = field(default_factory=list)
     backed_up_names: list = field(default_factory=list)
+    has_received: bool = False
+    # The retornos whose logged reception ended in a code.
+    refused_names: list = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -126,8 +178,9 @@ class Process:
     heartbeats: list = field(default_factory=list)
     # The remessas whose object was forbidden, or whose record on its machine was corrupt, when it started.
     corrupt_names: Set = frozenset()
-    # The `Incident` of each open record on disk when it ended.
-    recorded_incidents: list = field(default_factory=list)
+    # What waited in its ledger when it ended.
+    waiting_incidents: list = field(default_factory=list)
+    has_waiting_pause: bool = False
     client_runs: list = field(default_factory=list)
     bucket_writes: list = field(default_factory=list)
     # When it first wrote each remessa's ledger record.
@@ -144,9 +197,6 @@ class Process:
         """The remessas whose ledger record or claim it wrote."""
         claim_keys = (write.key for write in self.bucket_writes if write.key.startswith(CLAIM_PREFIX))
         return {*self.intent_sequences, *(key.removeprefix(CLAIM_PREFIX).removesuffix(".json") for key in claim_keys)}
-
-    def list_held_names(self):
-        return [incident.name for incident in self.recorded_incidents if incident.kind == "suspensao"]
 
     @property
     def is_suspended(self):
@@ -167,7 +217,7 @@ class Process:
 
     @property
     def has_client_fault(self):
-        return self.has_manual_run or any(run.scenario.affects_remessas() for run in self.client_runs)
+        return self.has_manual_run or any(run.scenario.affects_remessas for run in self.client_runs)
 
     @property
     def is_clean_run(self):
@@ -187,6 +237,17 @@ class Oracle:
         self._sequence_counter = itertools.count(1)
         self.queued_versions = collections.defaultdict(list)
         self.processes, self.client_runs, self.bucket_writes, self.deposits, self.arrivals = [], [], [], [], []
+        self.deliveries = []
+        # The `SharedRecord` of each incident and pause, by its key without the suffix.
+        self.incidents, self.pauses = {}, {}
+        # The sequence of the first write to each key.
+        self.creation_sequences = {}
+        # The original of each content that damage put in a staged file.
+        self.damaged_contents = {}
+        # Remessas whose staged file was damaged while no client ran, and so possibly after the check of its hash.
+        self.late_damaged_names = set()
+        # The contents that someone other than the agent put in SAÍDA.
+        self.foreign_contents = set()
         # For each ledger that has existed, the processes that used it.
         self.ledger_histories = []
         self.exempt_names = {exemption: set() for exemption in Exemption}
@@ -203,6 +264,27 @@ class Oracle:
 
     def generate_sequence(self):
         return next(self._sequence_counter)
+
+    def record_write(self, write):
+        self.bucket_writes.append(write)
+        self.creation_sequences.setdefault(write.key, write.sequence)
+        if write.data and write.key.startswith((INCIDENT_PREFIX, PAUSE_PREFIX)):
+            stem, _, suffix = write.key.rpartition(".")
+            records = self.pauses if stem.startswith(PAUSE_PREFIX) else self.incidents
+            kind, name = stem.rpartition("/")[2].partition(".")[0], json.loads(write.data).get("arquivo")
+            records.setdefault(stem, SharedRecord(kind, name)).writes.setdefault(suffix, write)
+
+    def list_holds(self, name):
+        return [record for record in self.incidents.values() if (record.kind, record.name) == (HOLD, name)]
+
+    def is_held(self, name):
+        return any(hold.is_open for hold in self.list_holds(name))
+
+    def list_queued_contents(self, name, start_sequence, end_sequence):
+        """The contents that were queued under `name` at some time between the two sequences."""
+        versions = [item for item in self.queued_versions.get(name, ()) if item.sequence < end_sequence]
+        earlier_count = sum(item.sequence < start_sequence for item in versions)
+        return {item.data for item in versions[max(earlier_count - 1, 0) :]}
 
     def is_exempt(self, name, *exemptions):
         return any(name in self.exempt_names[exemption] for exemption in exemptions)

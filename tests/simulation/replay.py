@@ -3,9 +3,9 @@
 # ruff: noqa: F401, F403
 import json
 
-from stcp_encenado.fake_client.scenario import Behaviour, LogReplacement, Phase
+from stcp_encenado.fake_client.scenario import Behaviour, LogReplacement, Phase, ProbeBehaviour
 from tests.simulation.client import ClientScenario, Termination
-from tests.simulation.environment import Configuration
+from tests.simulation.environment import BUCKET_ONLY, Configuration
 from tests.simulation.faults import Fault, FaultType, Resource, Trigger
 from tests.simulation.history import find_violation
 from tests.simulation.s3 import Dialect
@@ -37,7 +37,7 @@ def _print_trace(environment):
         )
     entries += [(deposit.sequence, f"  {deposit.name} enters SAÍDA") for deposit in oracle.deposits]
     entries += [
-        (run.sequence, f"  client: requested {run.requested_names}, delivered {run.delivered_names}")
+        (run.sequence, f"  client: requested {run.requested_names}, delivered {run.delivered_names}, {run.failure}")
         for run in oracle.client_runs
     ]
     for arrival in oracle.arrivals:

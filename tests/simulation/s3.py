@@ -1,7 +1,9 @@
 """An in-memory S3 server, and a replacement for the boto3 client that injects faults into its requests."""
 
+import base64
 import contextlib
 import enum
+import functools
 import hashlib
 import itertools
 from datetime import datetime
@@ -15,6 +17,21 @@ from tests.simulation.faults import FaultType, Resource
 PAGE_SIZE = 3
 SHARED_PREFIX = "processados/_van-agent/"
 CLAIM_PREFIX = SHARED_PREFIX + "reservas/"
+INDEX_PREFIX = SHARED_PREFIX + "conteudos/"
+INCIDENT_PREFIX = SHARED_PREFIX + "ocorrencias/"
+DECISION_PREFIX = SHARED_PREFIX + "decisoes/"
+PAUSE_PREFIX = SHARED_PREFIX + "pausas/"
+FORMAT_MARKER_KEY = SHARED_PREFIX + "formato-3"
+_RESOURCES_BY_PREFIX = {
+    CLAIM_PREFIX: Resource.CLAIM,
+    INDEX_PREFIX: Resource.CONTENT_INDEX,
+    INCIDENT_PREFIX: Resource.INCIDENT,
+    DECISION_PREFIX: Resource.DECISION,
+    PAUSE_PREFIX: Resource.PAUSE,
+    FORMAT_MARKER_KEY: Resource.FORMAT_MARKER,
+    "status/": Resource.ENVELOPE,
+}
+_FILTER_PAGE = b"<html>blocked</html>"
 # How many later requests overtake a late one.
 _REQUEST_DELAYS = (1, 3, 10, 30, 100, 10_000)
 
@@ -39,10 +56,10 @@ class S3Server:
         self.dialect, self._uses_kms, self._get_time, self._on_write = dialect, uses_kms, get_time, on_write
         self._version_counter = itertools.count()
         self._request_count, self._late_requests = 0, []
-        self.objects, self.forbidden_keys = {}, set()
+        self.objects, self.forbidden_keys, self.ignores_put_conditions = {}, set(), False
 
     def get_contents(self, prefix=""):
-        return {key: self.objects[key].data for key in sorted(self.objects) if key.startswith(prefix)}
+        return {key: self.objects[key].data for key in sorted(key for key in self.objects if key.startswith(prefix))}
 
     def store_object(self, key, data, user_metadata=None):
         # Under KMS, equal bytes have different ETags.
@@ -74,7 +91,8 @@ class S3Server:
         return {"Key": key, "Size": len(data), "ETag": etag, "LastModified": modified_at}
 
     def check_condition(self, condition, is_met):
-        if not is_met and condition not in self.dialect.value:
+        is_ignored = self.ignores_put_conditions if condition == "put" else condition in self.dialect.value
+        if not (is_met or is_ignored):
             raise _build_error("PreconditionFailed", 412)
 
     def delay_request(self, handler, delay):
@@ -111,7 +129,8 @@ class S3Client:
             keys = [key for key in server.get_contents(prefix) if key > start_key]
             page_keys = keys[: min(request["MaxKeys"], PAGE_SIZE)]
             items = [server.get_listing_entry(key) for key in page_keys]
-            page = {"IsTruncated": len(keys) > len(page_keys)} | ({"Contents": items} if items else {})
+            page = {"Name": request["Bucket"], "IsTruncated": len(keys) > len(page_keys)}
+            page |= {"Contents": items} if items else {}
             return page | ({"NextContinuationToken": page_keys[-1]} if page["IsTruncated"] else {})
 
         return self._send_read(prefix, handle_request)
@@ -126,15 +145,18 @@ class S3Client:
             metadata = self._server.get_metadata(key)
             self._server.check_condition("get", request.get("IfMatch", metadata["ETag"]) == metadata["ETag"])
             body = _StreamingBody(self._server.objects[key].data, self._process.faults, _classify_key(key))
-            return {**metadata, "Body": body, "ResponseMetadata": {"RetryAttempts": 0}}
+            return {**metadata, "Body": body}
 
-        return self._send_read(key, handle_request)
+        filter_body = _StreamingBody(_FILTER_PAGE, self._process.faults, None)
+        return {"Body": filter_body, "ContentLength": len(_FILTER_PAGE)} | self._send_read(key, handle_request)
 
     def put_object(self, **request):
         server, key, body = self._server, request["Key"], request["Body"]
         data = body if isinstance(body, bytes) else body.read()
 
         def handle_request():
+            if base64.b64decode(request["ContentMD5"]) != hashlib.md5(data).digest():
+                raise _build_error("BadDigest", 400)
             server.check_condition("put", not ("IfNoneMatch" in request and key in server.objects))
             # With IfMatch, MinIO creates a missing key where AWS answers 404.
             if "IfMatch" in request and (key in server.objects or server.dialect is not Dialect.MINIO):
@@ -163,7 +185,7 @@ class S3Client:
             etag = server.get_metadata(key)["ETag"]
             server.check_condition("delete", request.get("IfMatch", etag) == etag)
             server.write_object(self._process, key, None)
-            return {}
+            return _build_reply(204)
 
         return self._send_write(key, handle_request)
 
@@ -171,11 +193,12 @@ class S3Client:
         request["MaxKeys"] = request.pop("PaginationConfig", {}).get("PageSize", PAGE_SIZE)
         page = self._list_page(**request)
         yield page
-        while page["IsTruncated"]:
+        while page.get("IsTruncated"):
             page = self._list_page(**request, ContinuationToken=page["NextContinuationToken"])
             yield page
 
     def _begin_request(self, key, *, is_write):
+        """Return whether the request reaches the server."""
         resource, faults = _classify_key(key), self._process.faults
         faults.preempt(resource, is_write=is_write)
         self._server.count_request()
@@ -183,14 +206,15 @@ class S3Client:
             raise _build_error("AccessDenied", 403)
         if faults.should_inject(FaultType.BUCKET_ERROR, resource):
             raise _build_error("InternalError", 500)
+        return not faults.should_inject(FaultType.FILTERED_REQUEST, resource)
 
     def _send_read(self, key, handler):
-        self._begin_request(key, is_write=False)
-        return handler()
+        return _build_reply(200) | (handler() if self._begin_request(key, is_write=False) else {})
 
     def _send_write(self, key, handler):
         resource, faults = _classify_key(key), self._process.faults
-        self._begin_request(key, is_write=True)
+        if not self._begin_request(key, is_write=True):
+            return _build_reply(200)
         if faults.should_inject(FaultType.LATE_REQUEST, resource):
             self._server.delay_request(handler, self._random.choice(_REQUEST_DELAYS))
             if self._random.random() < 0.7:  # Otherwise botocore's next attempt overtakes the late one.
@@ -202,7 +226,7 @@ class S3Client:
                 raise ConnectionClosedError(endpoint_url="simulated")
             reply = handler()  # botocore repeats the request.
         faults.preempt(resource)
-        return reply
+        return _build_reply(200) | reply
 
 
 class _StreamingBody:
@@ -220,11 +244,17 @@ class _StreamingBody:
         """There is no connection to release."""
 
 
+@functools.lru_cache(maxsize=10_000)
 def _classify_key(key):
-    if key.startswith(SHARED_PREFIX):
-        return Resource.CLAIM if key.startswith(CLAIM_PREFIX) else Resource.CONTENT_INDEX
-    return Resource.ENVELOPE if key.startswith("status/") else Resource.OBJECT
+    return next(
+        (resource for prefix, resource in _RESOURCES_BY_PREFIX.items() if key.startswith(prefix)), Resource.OBJECT
+    )
+
+
+def _build_reply(status):
+    headers = {"x-amz-request-id": "1"} if status >= 400 else {}
+    return {"ResponseMetadata": {"HTTPStatusCode": status, "RetryAttempts": 0, "HTTPHeaders": headers}}
 
 
 def _build_error(code, status):
-    return ClientError({"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": status}}, "simulated")
+    return ClientError({"Error": {"Code": code}} | _build_reply(status), "simulated")

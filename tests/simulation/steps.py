@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from stcp_encenado.fake_client import transfer_log
+from stcp_encenado.fake_client.config import parse_invocation
 from stcp_encenado.fake_client.scenario import DEFAULT_PROFILE, LogReplacement
 from tests.simulation.client import ClientScenario, ClientSession
+from tests.simulation.machine import read_files
 from tests.simulation.oracle import Exemption, QueuedVersion
 from tests.simulation.s3 import Dialect
 
@@ -28,8 +30,9 @@ class Step:
 class RunAgent(Step):
     mode: str
     machine: int = 0
+    """A machine's index, or `BUCKET_ONLY`."""
     name: str | None = None
-    """`--arquivo`"""
+    """`--arquivo`. For `liberar` and `resolver`, None stands for `--todos`."""
     result: str | None = None
     """`--resultado`"""
     scenarios: tuple = (HEALTHY_CLIENT,)
@@ -50,26 +53,32 @@ class RunAgent(Step):
 
 @dataclass(frozen=True)
 class UpgradeFromGoAgent(Step):
-    """The Go agent was killed during a send. A clean cycle follows, as the upgrade instructions require."""
+    """The Go agent left a send unfinished. A clean cycle follows, as the upgrade instructions require."""
 
     name: str
-    scenario: ClientScenario
+    scenario: ClientScenario = HEALTHY_CLIENT
+    has_published: bool = False
+    """Whether only the move failed, for a file that reached BACKUP. Otherwise it left an intent."""
 
     def apply(self, environment):
         QueueRemessa(self.name, self.name).apply(environment)
+        environment.advance_time(timedelta(seconds=5))
         machine, oracle = environment.get_machine(0), environment.oracle
-        machine.ledger_directory.mkdir(exist_ok=True)
-        record = {
-            "arquivo": self.name,
-            "estado": "intent",
-            "registradoEm": f"{environment.current_time:%Y-%m-%dT%H:%M:%SZ}",
-        }
-        machine.get_record_path(self.name).write_text(json.dumps(record), "utf-8")
+        timestamp = f"{environment.current_time:%Y-%m-%dT%H:%M:%SZ}"
+        record = {"arquivo": self.name, "estado": "intent", "registradoEm": timestamp}
         oracle.legacy_names.add(self.name)
-        oracle.faulted_names.add(self.name)
         (machine.outbound_directory / self.name).write_bytes(self.name.encode())
         RunClientManually(scenario=self.scenario).apply(environment)
-        RunAgent("transmissao").apply(environment)
+        if self.name in machine.list_backed_up_names():
+            oracle.faulted_names.remove(self.name)  # The copy proves the send, so the outcome must be `transmitido`.
+            if self.has_published:
+                record |= {"estado": "done", "situacao": "transmitido", "concluidoEm": timestamp}
+                envelope = {"arquivo": self.name, "executadoEm": timestamp, "situacao": "transmitido"}
+                envelope |= {"detalhe": "enviado", "exitCode": 0, "logTransferencia": []}
+                environment.s3.store_object(f"status/{self.name}.json", json.dumps(envelope).encode())
+        machine.ledger_directory.mkdir(exist_ok=True)
+        machine.get_record_path(self.name).write_text(json.dumps(record), "utf-8")
+        return RunAgent("transmissao").apply(environment)
 
 
 # The backend and the bucket
@@ -97,6 +106,32 @@ class QueueRemessa(Step):
         # A server that ignores a condition on copy or delete cannot protect a move from a concurrent writer.
         if environment.s3.dialect is Dialect.AWS or self.name not in environment.oracle.queued_versions:
             self.apply(environment)
+
+
+@dataclass(frozen=True)
+class UploadAgain(Step):
+    """Copy a queued object onto its own key, which keeps its bytes and renews its modification time."""
+
+    name: str
+
+    def apply(self, environment):
+        if stored := environment.s3.objects.get(f"saida/{self.name}"):
+            QueueRemessa(self.name, stored.data.decode()).apply(environment)
+
+    def apply_during(self, environment, process):
+        if stored := environment.s3.objects.get(f"saida/{self.name}"):
+            QueueRemessa(self.name, stored.data.decode()).apply_during(environment, process)
+
+
+@dataclass(frozen=True)
+class TransmitWithoutConditions(Step):
+    """A cycle against a server that ignores the conditions of a put."""
+
+    def apply(self, environment):
+        environment.s3.ignores_put_conditions = True
+        process = RunAgent("transmissao").apply(environment)
+        environment.s3.ignores_put_conditions, process.was_interleaved = False, True
+        return process
 
 
 @dataclass(frozen=True)
@@ -194,7 +229,7 @@ class RunClientManually(Step):
             for process in machine.list_running_processes():
                 process.has_manual_run = True
             arguments = [str(machine.ini_path), "-p", DEFAULT_PROFILE, "-m", "B"]
-            ClientSession(environment, machine, self.scenario, None).run_client(arguments)
+            ClientSession(environment, machine, self.scenario, None).run_client(parse_invocation(arguments))
 
 
 @dataclass(frozen=True)
@@ -238,9 +273,33 @@ class AddOutboundFile(Step):
     """Someone other than the agent puts a file in SAÍDA."""
 
     machine: int = 0
+    content: str = "foreign file"
 
     def apply(self, environment):
-        (environment.get_machine(self.machine).outbound_directory / "INTRUSO.REM").write_bytes(b"foreign file")
+        environment.oracle.foreign_contents.add(self.content.encode())
+        (environment.get_machine(self.machine).outbound_directory / "INTRUSO.REM").write_bytes(self.content.encode())
+
+
+@dataclass(frozen=True)
+class DamageStagedFiles(Step):
+    """An antivirus deletes each staged file, or alters it."""
+
+    is_deleted: bool
+    machine: int = 0
+
+    def apply(self, environment):
+        machine, oracle = environment.get_machine(self.machine), environment.oracle
+        for file_name, data in read_files(machine.staging_directory).items():
+            if not machine.is_client_running:
+                names = {name for name, versions in oracle.queued_versions.items() if versions[-1].data == data}
+                oracle.late_damaged_names |= names
+                oracle.faulted_names |= names
+            if self.is_deleted:
+                (machine.staging_directory / file_name).unlink()
+            else:
+                damaged_data = b"%s#%d" % (data[:2], oracle.generate_sequence())
+                oracle.damaged_contents[damaged_data] = oracle.damaged_contents.get(data, data)
+                (machine.staging_directory / file_name).write_bytes(damaged_data)
 
 
 @dataclass(frozen=True)

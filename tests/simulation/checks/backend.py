@@ -3,6 +3,8 @@
 import json
 import re
 
+from tests.simulation.s3 import CLAIM_PREFIX
+
 
 def get_outcome_envelope(environment, name):
     stored = environment.s3.objects.get(f"status/{name}.json")
@@ -31,6 +33,16 @@ def is_cancellation(envelope):
     return envelope["detalhe"].startswith("[cancelada]")
 
 
+def has_claimed_cancellation(environment, name):
+    claim = environment.s3.objects.get(f"{CLAIM_PREFIX}{name}.json")
+    return bool(claim) and is_cancellation_claim(claim.data)
+
+
+def is_cancellation_claim(data):
+    envelope_text = json.loads(data)["envelope"]
+    return bool(envelope_text) and is_cancellation(json.loads(envelope_text))
+
+
 def is_valid_remessa(environment, name):
     """Whether admission must accept it."""
     oracle = environment.oracle
@@ -42,6 +54,12 @@ def follows_similar_name(oracle, name):
     """Whether a name that differs only by case or by a BACKUP timestamp entered SAÍDA first, and left a trace."""
     similar_names = (item.name for item in oracle.deposits if _normalize_name(item.name) == _normalize_name(name))
     return next(similar_names, name) != name
+
+
+def list_similar_deposits(oracle, name):
+    return [
+        item for item in oracle.deposits if item.name != name and _normalize_name(item.name) == _normalize_name(name)
+    ]
 
 
 def strip_timestamp(name):

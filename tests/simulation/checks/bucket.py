@@ -1,8 +1,9 @@
-"""Guarantee 5, and the rules for claims that can be read from the sequence of writes to the bucket."""
+"""Guarantee 5, and the rules for shared records that can be read from the sequence of writes to the bucket."""
 
 import json
+import math
 
-from tests.simulation.s3 import CLAIM_PREFIX, SHARED_PREFIX
+from tests.simulation.s3 import CLAIM_PREFIX, FORMAT_MARKER_KEY, INDEX_PREFIX, SHARED_PREFIX
 
 
 def check_no_data_loss(environment):
@@ -17,6 +18,31 @@ def check_no_data_loss(environment):
         )
         assert any(copy.data == write.previous_data for copy in copies), f"{key} was deleted with no copy"
     assert not environment.oracle.destroyed_paths, f"the agent destroyed {environment.oracle.destroyed_paths}"
+
+
+def check_shared_records_kept(environment):
+    """Only a claim and a content index entry are ever written again, and the entry only grows at its end."""
+    for write in environment.oracle.bucket_writes:
+        if write.previous_data is None or not write.key.startswith(SHARED_PREFIX):
+            continue
+        assert write.data is not None, f"{write.key} was deleted"
+        if write.key.startswith(INDEX_PREFIX):
+            previous_names, names = json.loads(write.previous_data)["arquivos"], json.loads(write.data)["arquivos"]
+            assert names[: len(previous_names)] == previous_names, f"{write.key} went from {previous_names} to {names}"
+        elif write.key == FORMAT_MARKER_KEY:  # The readiness check overwrites it on a server that ignores conditions.
+            assert write.data == write.previous_data, f"{write.key} was changed"
+        else:
+            assert write.key.startswith(CLAIM_PREFIX), f"{write.key} was overwritten"
+
+
+def check_bucket_only(environment):
+    """A mode that has only the bucket writes no local file, queues nothing, and decides nothing without the marker."""
+    marker_sequence = environment.oracle.creation_sequences.get(FORMAT_MARKER_KEY, math.inf)
+    for process in environment.operator_computer.ledger_history:
+        assert not process.written_paths, f"bucket-only {process.mode} wrote {process.written_paths}"
+        for write in process.bucket_writes:
+            assert write.data is None or not write.key.startswith("saida/"), f"{process.mode} wrote {write.key}"
+            assert write.sequence > marker_sequence, f"bucket-only {process.mode} wrote {write.key}, with no marker"
 
 
 def check_claim_protocol(environment):

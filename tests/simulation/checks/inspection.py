@@ -1,15 +1,15 @@
 """`conferir`, compared with what the bank received and with the operator's answers."""
 
-import json
+import math
 
-from tests.simulation.checks import backend
-from tests.simulation.s3 import CLAIM_PREFIX
+from tests.simulation.checks import backend, decisions
+from tests.simulation.machine import parse_log_line
 
 _ANSWERS = ("enviado", "nao-enviado")
 
 
 def check_conclusions(environment):
-    """The final `conferir` of each remessa, on each machine, changes nothing and has a correct `conclusao`."""
+    """The final `conferir` of each remessa, on every computer, changes nothing and has a correct `conclusao`."""
     for process in environment.oracle.processes:
         if process.mode != "conferir":
             continue
@@ -23,7 +23,7 @@ def check_conclusions(environment):
         assert name in possible_names, f"conferir of {argument} describes {name}"
         expected = {
             item
-            for answer in _list_possible_last_answers(machine, name)
+            for answer in _list_possible_last_answers(environment, name)
             for item in _list_correct_conclusions(environment, machine, name, answer)
         }
         assert conclusion in expected, (
@@ -31,53 +31,47 @@ def check_conclusions(environment):
         )
 
 
-def _list_possible_last_answers(machine, name):
-    """None stands for no answer. There are several if a fault hit `resolver`, or if two of them overlapped."""
+def _list_possible_last_answers(environment, name):
+    """None stands for no answer. There are several if a fault hit `resolver`, or if it overlapped another process."""
+    oracle = environment.oracle
+    if not backend.get_outcome(environment, name):
+        return {None}
+    outcome_sequence = oracle.creation_sequences.get(f"status/{name}.json", 0)
     answers = [
         process
-        for process in machine.ledger_history
+        for process in oracle.processes
         if (process.mode, process.command.name) == ("resolver", name)
         and process.command.result in _ANSWERS
         and process.may_have_applied
+        and process.end_sequence > outcome_sequence
     ]
-    last_start = max((process.start_sequence for process in answers if process.exit_code == 0), default=0)
-    results = {process.command.result for process in answers if process.end_sequence > last_start}
-    return results if last_start else {*results, None}
+    starts = [item.start_sequence for item in answers if item.exit_code == 0 and item.start_sequence > outcome_sequence]
+    results = {process.command.result for process in answers if process.end_sequence > max(starts, default=0)}
+    return results if starts else {*results, None}
 
 
 def _list_correct_conclusions(environment, machine, name, answer):
-    oracle = environment.oracle
-    outcome, delivering_runs = backend.get_outcome(environment, name), oracle.list_delivering_runs(name)
-    if outcome == "transmitido" or name in machine.list_backed_up_names():
+    """By the table in docs/architecture.md."""
+    oracle, envelope = environment.oracle, backend.get_outcome_envelope(environment, name)
+    outcome, delivering_runs = envelope and envelope["situacao"], oracle.list_delivering_runs(name)
+    if outcome == "transmitido" or answer == "enviado":
         return {"enviado"}
-    if not outcome:
-        # The key cannot have an envelope, or someone deleted the queued object.
-        conclusions = {"desconhecido", answer or "desconhecido"}
-        if not delivering_runs:
-            conclusions.add("nao-enviado")
-    elif answer == "nao-enviado" and delivering_runs:
-        # Known defect: this answer overrides a log line that shows a successful send.
-        conclusions = {answer, "desconhecido"}
-    elif answer:
-        conclusions = {answer}
-    elif outcome == "falha":
-        conclusions = {"nao-enviado"}
-        # Known defect: a `revisao` that another machine added to the claim counts, though `falha` was published first.
-        if _has_claimed_review(environment, name):
-            conclusions.add("desconhecido")
-    else:
-        conclusions = {"desconhecido"}
-    # The log lines of a name in another case count as this name's.
-    sent_names = {deposit.name for deposit in oracle.deposits} - {name}
-    if answer != "enviado" and name.lower() in map(str.lower, sent_names):
-        conclusions.add("desconhecido")
-    # Known defect: a BACKUP copy counts for a name in another case, even if the recorded hash contradicts it.
-    if name.lower() in map(str.lower, machine.list_backed_up_names()):
+    if not outcome:  # The key cannot have an envelope, or someone deleted the queued object.
+        if decisions.has_backup_copy(oracle, machine, name):
+            return {"enviado"}
+        return {"desconhecido"} if delivering_runs else {"desconhecido", "nao-enviado"}
+    if decisions.has_backup_copy(oracle, machine, name):
+        return {"enviado"}
+    lines = map(parse_log_line, (*machine.read_log().decode("cp1252").splitlines(), *envelope["logTransferencia"]))
+    logged_names = {line.name for line in lines if (line.operation, line.result) == ("0005", 0)}
+    is_unsent = name not in logged_names and (answer == "nao-enviado" or outcome == "falha")
+    conclusions = {"nao-enviado" if is_unsent else "desconhecido"}
+    # A review's claim records a copy in another machine's BACKUP.
+    if outcome == "revisao" and any(name in run.backed_up_names for run in delivering_runs):
         conclusions.add("enviado")
+    # A trace of a name in another case, or with a timestamp suffix, counts as this name's.
+    if similar_deposits := backend.list_similar_deposits(oracle, name):
+        conclusions.add("desconhecido")
+        if oracle.list_queued_contents(name, 0, math.inf) & {deposit.data for deposit in similar_deposits}:
+            conclusions.add("enviado")
     return conclusions
-
-
-def _has_claimed_review(environment, name):
-    claim = environment.s3.objects.get(f"{CLAIM_PREFIX}{name}.json")
-    envelope_text = claim and json.loads(claim.data)["envelope"]
-    return bool(envelope_text) and json.loads(envelope_text)["situacao"] == "revisao"

@@ -8,7 +8,9 @@ from tests.simulation.oracle import CYCLE_MODES, Exemption
 def check_at_most_once(environment):
     """Guarantee 1: a name enters SAÍDA at most once, after its intent is on disk and its claim is in the bucket."""
     oracle, deposited_names = environment.oracle, set(environment.oracle.legacy_names)
-    for name, _, _, _, intent, claim in oracle.deposits:
+    for deposit in oracle.deposits:
+        name, intent, claim = deposit.name, deposit.intent, deposit.claim
+        assert deposit.has_conditional_puts, f"{name} entered SAÍDA while the server ignored conditional puts"
         assert name not in deposited_names, f"{name} entered SAÍDA twice"
         assert intent, f"{name} entered SAÍDA with no intent on disk"
         assert claim, f"{name} entered SAÍDA with no claim"
@@ -23,6 +25,17 @@ def check_at_most_once(environment):
             )
             assert name not in requested_names, f"the agent ran the client twice for {name}"
             requested_names.add(name)
+
+
+def check_delivered_bytes(environment):
+    """The bank receives the queued bytes, unless the staged file was damaged just before its rename."""
+    oracle = environment.oracle
+    for delivery in oracle.deliveries:
+        if versions := oracle.queued_versions.get(delivery.name):
+            is_intact = any(version.data == delivery.data for version in versions)
+            assert is_intact or delivery.name in oracle.late_damaged_names, (
+                f"the bank received {delivery.name} as {delivery.data}, which was never queued"
+            )
 
 
 def check_outcome_evidence(environment):
@@ -114,12 +127,9 @@ def check_cycle_progress(environment):
         assert not is_known, f"{name} is still in SAÍDA after a cycle with no fault"
 
     is_breaker_closed = not any(item.has_state_fault or item.has_client_fault for item in history)
-    if process.mode == "transmissao" and is_breaker_closed and not decisions.may_be_paused(history):
+    if process.mode == "transmissao" and is_breaker_closed and not decisions.may_be_paused(oracle, process.machine):
         for name in environment.list_queued_names():
             if name in process.corrupt_names:
                 continue
             is_due = is_fault_free(environment, name) and len(oracle.queued_versions[name]) == 1
-            is_held = decisions.may_be_held(environment, process.machine, name)
-            assert is_held or not is_due, f"{name} is still queued after a cycle with no fault"
-            has_incident = name in process.list_held_names()
-            assert has_incident or not is_due, f"{name} is held, with no incident"
+            assert oracle.is_held(name) or not is_due, f"{name} is still queued, with no hold, after a clean cycle"
