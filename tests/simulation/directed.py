@@ -63,6 +63,11 @@ def refuse_remessa():
 
 
 @_register_history
+def kill_before_move():
+    yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REFUSAL, faults=(Fault(FaultType.KILL, Resource.OBJECT),))
+
+
+@_register_history
 def fail_withdrawal():
     for index in range(_MAX_OUTBOUND_OPERATIONS):
         faults = (Fault(FaultType.FILE_LOCKED, Resource.OUTBOUND, index),)

@@ -441,12 +441,11 @@ MUTATIONS = [
         "elif False:",
     ),
     Mutation(
-        "a decision overwrites the previous one",
-        "correct_answer",
+        "a replay overwrites an incident",
+        "kill_before_move",
         "bucket/operator_records.py",
-        """if self._records.create_record(f"{prefix}{number:06}", decision):""",
-        """store, key = self._records._store, f"{self._records._prefix}{prefix}000001"
-            if not store.put_object(key, decision.encode_json(), replaced_etag=number > 1 and store.head_object(key).etag):""",
+        "put_object(self._prefix + key, data)",
+        "put_object(key := self._prefix + key, data, replaced_etag=(old := self._store.head_object(key)) and old.etag)",
     ),
     Mutation(
         "a cancellation that loses the claim continues",
@@ -505,8 +504,8 @@ MUTATIONS = [
         "the heartbeat ignores incidents",
         "refuse_remessa",
         "commands/alerts.py",
-        "self.has_unacknowledged_incident or ",
-        "",
+        "if not all(state.is_acknowledged for state in open_states):",
+        "if False:",
     ),
     Mutation(
         "revisao opens no incident",
@@ -538,6 +537,13 @@ MUTATIONS = [
     ),
     # Reception
     Mutation(
+        "a refused retorno opens no incident",
+        "refuse_retorno",
+        "cycle/inbound/incidents.py",
+        "if incidents.open_incident(incident) else",
+        "if incident else",
+    ),
+    Mutation(
         "the archive is overwritten",
         "receive_same_name_twice",
         "spool/inbound.py",
@@ -562,7 +568,7 @@ MUTATIONS = [
         "a truncated retorno is correlated",
         "truncate_retorno",
         "domain/provenance.py",
-        " and size >= (last_line.size or 0)",
+        " and size >= (lines[-1].size or 0)",
         "",
     ),
     Mutation(
