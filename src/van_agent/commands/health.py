@@ -59,10 +59,13 @@ class _HealthCheck:
                     check()
         if overridden_names := self._services.configuration.overridden_names:
             self._add_note(Subject.CONFIGURATION, text.OVERRIDDEN.format(names=", ".join(overridden_names)))
-        passes = [event for event in self._deferred_events if event.severity is Severity.OK]
+        passes = []
         for event in self._deferred_events:
-            if event.severity is not Severity.OK:
-                self._reporter.emit_event(event)
+            # With something wrong, on call needs to see what waits in the queue.
+            if event.severity is Severity.INFO or (event.names and self._reporter.exit_code):
+                self._reporter.emit_event(event._replace(severity=Severity.INFO))
+            else:
+                passes.append(event)
         if passes:
             self._reporter.emit_event(Event(Severity.OK, *text.describe_passes(passes), parts=passes))
 

@@ -128,9 +128,7 @@ class QueueReview:
                 Event(Severity.WARNING, Subject.QUEUE, fact, text.QUEUE_HINT, limit, names=names)
             )
             return []
-        if waiting and self._reader.reporter.exit_code:  # With something wrong, on call needs to know what waits.
-            return [Event(Severity.INFO, Subject.QUEUE, fact, names=names)]
-        return [Event(Severity.OK, Subject.QUEUE, fact)]
+        return [Event(Severity.OK, Subject.QUEUE, fact, names=names)]
 
 
 def _get_hold_advice(hold: Hold) -> Advice:

@@ -117,7 +117,7 @@ def get_advice(kind: IncidentKind) -> Advice:
 def extract_cause(kind: IncidentKind, detail: str) -> str:
     """A review's `detalhe` starts with what to do, and any other with its cause."""
     if kind is IncidentKind.REVIEW:
-        return detail.removeprefix(details._ASK_THE_BANK).strip(". ")
+        return detail.removeprefix(details.ASK_THE_BANK).strip(". ")
     return detail.partition(". ")[0].removesuffix(".")
 
 

@@ -81,7 +81,8 @@ def _print_line(line: str) -> None:
 
 
 def serialize_event(event: Event) -> dict[str, object]:
-    optional = {"limite": event.limit, "dica": event.hint, "itens": list(event.items), "dados": dict(event.data)}
+    items = [*event.names, *event.items]
+    optional = {"limite": event.limit, "dica": event.hint, "itens": items, "dados": dict(event.data)}
     required = {"nivel": event.severity, "assunto": event.subject, "texto": event.text}
     return {**required, **{name: value for name, value in optional.items() if value}}
 
