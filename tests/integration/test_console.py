@@ -1,45 +1,21 @@
 """The console, on a terminal and redirected."""
 
-import contextlib
 import io
-import os
+import json
 import re
-import subprocess
 import sys
 
 import pytest
 
-from stcp_encenado.sandbox.environment import find_executable
 from tests.support.samples import A, B, C
-from tests.support.system import WAIT_TIMEOUT_SECONDS, posix_only
+from tests.support.system import posix_only, wait_until
+from tests.support.terminal import ESCAPE_SEQUENCE, list_visible_lines, run_on_terminal
 from van_agent.domain.events import Event, Severity
 from van_agent.output import terminal
-from van_agent.output.console import PlainConsole
+from van_agent.output.console import JsonDocument, PlainConsole
 
-ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 COLOR = re.compile(r"\x1b\[(\d+;)*3\dm")
-COMMANDS = [f'van-agent --modo={mode} --arquivo {A} --motivo "TEXTO"' for mode in ("liberar", "cancelar")]
-
-
-def run_on_terminal(agent, mode, *arguments, columns=120, **variables):
-    """Return the exit code and everything that the installed executable wrote to a pseudo-terminal."""
-    controller, device = os.openpty()
-    environment = {name: value for name, value in agent.build_environment().items() if "COLOR" not in name}
-    environment |= {"TERM": "xterm", "COLUMNS": str(columns), "PYTHONUTF8": "1", **variables}
-    command = [find_executable("van-agent"), f"--modo={mode}", *arguments]
-    with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=device, stderr=device) as process:
-        os.close(device)
-        output = b""
-        with contextlib.suppress(OSError):  # Linux reports the end of a terminal's output as EIO.
-            while chunk := os.read(controller, 4096):
-                output += chunk
-        os.close(controller)
-        return process.wait(WAIT_TIMEOUT_SECONDS), output.decode()
-
-
-def list_visible_lines(output):
-    """A carriage return starts its line again, as the progress bar does."""
-    return [line.rpartition("\r")[2] for line in ESCAPE_SEQUENCE.sub("", output).split("\r\n")[:-1]]
+COMMANDS = [f'van-agent {mode} --arquivo {A} --motivo "TEXTO"' for mode in ("liberar", "cancelar")]
 
 
 @pytest.fixture
@@ -61,11 +37,39 @@ def render_events(capsys, monkeypatch):
 def test_successes_are_short_coloured_lines_in_queue_order(agent):
     agent.enqueue_remessas(A, B, C)
     exit_code, output = run_on_terminal(agent, "transmissao", columns=80)
-    assert exit_code == 0 and COLOR.search(output) and "Em andamento" in output
+    assert exit_code == 0 and COLOR.search(output)
     assert [line for line in list_visible_lines(output) if "PAG_" in line] == [
         f"OK       {name}: transmitido" for name in (A, B, C)
     ]
-    assert output.rfind("\x1b[?25h") > output.rfind("\x1b[?25l"), "the cursor was left hidden"
+
+
+def test_progress_shows_while_nothing_is_reported_and_is_then_erased(monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(terminal, "PROGRESS_DELAY_SECONDS", 0)
+    monkeypatch.setattr(sys, "stdout", stream := Terminal(newline=""))
+    console = terminal.TerminalConsole()
+    wait_until(lambda: "Em andamento" in stream.getvalue())
+    console.show_progress(3, 30)
+    wait_until(lambda: "3 de 30" in stream.getvalue())
+    console.close_output("fim", 0)
+    *_, progress, erasure, summary = stream.getvalue().split("\r")
+    assert erasure == " " * len(progress) and "Resumo: fim" in summary
+
+
+def test_summary_stands_for_its_parts_except_for_a_program(render_events, capsys):
+    parts = [Event(Severity.ATTENTION, f"ARQUIVO{index}", "suspensa") for index in range(30)]
+    summary = Event(Severity.ATTENTION, "grupo", "suspensas", parts=parts, names=[part.subject for part in parts])
+    assert render_events(summary)[-1].strip().startswith("e mais 22;")
+    (line,) = render_events(summary, console_class=PlainConsole)
+    assert re.findall(r"ARQUIVO\d+", line) == summary.names
+    document = JsonDocument("situacao")
+    document.show_event(summary)
+    document.close_output("fim", 70)
+    assert [result["assunto"] for result in json.loads(capsys.readouterr().out)["resultados"]] == summary.names
 
 
 @posix_only
@@ -145,8 +149,10 @@ def test_closed_terminal_never_raises(monkeypatch, error):
             raise error
 
     monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(terminal, "PROGRESS_DELAY_SECONDS", 0)
     monkeypatch.setattr(sys, "stdout", stream := DeadTerminal())
     console = terminal.TerminalConsole()
+    wait_until(lambda: stream.write_count)
     for done_count, severity in enumerate(Severity):
         console.show_progress(done_count, 100)
         console.show_event(Event(severity, A, "texto"))

@@ -1,8 +1,11 @@
 import subprocess
 import sys
+from datetime import timedelta
 
 from tests.support.samples import A
 from tests.support.system import block_directory, list_file_names
+from van_agent.ledger.journal import JournalRepository
+from van_agent.system import clock, files
 
 
 def test_cycle_leaves_its_start_its_outcomes_and_its_end(agent):
@@ -34,6 +37,16 @@ def test_partial_line_corrupts_no_other(agent):
     agent.run_mode("transmissao")
     assert path.read_bytes().splitlines()[1].startswith(b'{"horario"')
     assert "OK       último ciclo bom de transmissão" in agent.run_mode("situacao").output
+
+
+def test_recent_entries_come_newest_first_across_blocks_and_days(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "CHUNK_SIZE", 50)
+    journal = JournalRepository(tmp_path)
+    for hour_count in (200, 160, 30, 1, 0, -1):
+        for mode in ("recepcao", "transmissao"):
+            fields = {"modo": mode, "evento": "fim", "assunto": "recepcao", "codigoDeSaida": hour_count}
+            journal.append_entry(clock.get_now() - timedelta(hours=hour_count), fields, lock_timeout_seconds=1)
+    assert [entry.exit_code for entry in journal.read_recent_entries("recepcao")] == [0, 1, 30, 160]
 
 
 def test_two_processes_lose_no_line(agent):
