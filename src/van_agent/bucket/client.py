@@ -1,4 +1,4 @@
-"""Builds the boto3 client, with the agent's retry policy, and translates its exceptions into StorageError."""
+"""Builds the S3 client, with the agent's retry policy, and translates its exceptions into StorageError."""
 
 import contextlib
 import random
@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-import boto3
 import botocore.session
 from botocore import exceptions, handlers, httpsession, loaders, parsers, utils
 from botocore.config import Config
@@ -67,7 +66,7 @@ def create_s3_client(settings: StorageSettings) -> S3Client:
     with translate_errors(Action.CONNECT, settings.bucket):
         if not secret:
             _configure_instance_role(session)
-        client: S3Client = boto3.Session(botocore_session=session).client(
+        client = session.create_client(
             "s3",
             region_name=settings.region,
             endpoint_url=settings.endpoint,
@@ -78,7 +77,7 @@ def create_s3_client(settings: StorageSettings) -> S3Client:
         )
     client.meta.events.register_first("needs-retry.s3", _get_retry_delay)
     client.meta.events.register_first("before-parse.s3", _reject_web_page)
-    return client
+    return cast("S3Client", client)
 
 
 def get_root_certificates_path() -> str:

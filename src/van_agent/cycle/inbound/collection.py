@@ -22,6 +22,7 @@ from van_agent.domain.log_line import LogLine
 from van_agent.domain.provenance import ArrivalManifest, LogCheckpoint, Provenance
 from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.outbox import OutboxEntry
+from van_agent.messages import alerts
 from van_agent.messages import reception as text
 from van_agent.messages.common import Subject
 from van_agent.spool.inbound import ArrivalDirectory, InboundListing, InboundSpool
@@ -193,7 +194,7 @@ class InboundCollector:
         return bool(record and checkpoint.last_arrival_at and record.registered_at <= checkpoint.last_arrival_at)
 
     def _report_missing(self, name: str, occurrence: str) -> None:
-        self._reporter.emit_message(Severity.ERROR, name, text.MISSING_RETORNO)
+        self._reporter.emit_message(Severity.ERROR, name, text.MISSING_RETORNO, cause=alerts.MISSING_RETORNO)
         self._incidents.open_incident(build_incident(IncidentKind.MISSING_RETORNO, name, occurrence))
 
 

@@ -12,6 +12,7 @@ from van_agent.domain.incidents import IncidentKind, build_incident
 from van_agent.domain.log_line import parse_line
 from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.retornos import DelayCheck
+from van_agent.messages import alerts
 from van_agent.messages import reception as text
 from van_agent.system import clock
 
@@ -30,12 +31,12 @@ def report_failed_receptions(
     # The start of a stamp is the local date.
     unreported = {(line.file_name or "?", f"{line.result:06}-{line.stamp[:8]}"): line for line in lines}
     for name, occurrence in itertools.takewhile(lambda _: not deadline.has_expired(), list(unreported)):
-        message = text.describe_failed_reception(unreported[name, occurrence].result)
+        code = unreported[name, occurrence].result
+        message = text.describe_failed_reception(code)
         with reporter.isolate_errors(name, message.text):
             incident = build_incident(IncidentKind.REFUSED_RETORNO, name, occurrence, ". ".join(message))
-            reporter.emit_message(
-                Severity.ERROR if incidents.open_incident(incident) else Severity.WARNING, name, message
-            )
+            severity = Severity.ERROR if incidents.open_incident(incident) else Severity.WARNING
+            reporter.emit_message(severity, name, message, cause=alerts.describe_refused_retorno(code))
             del unreported[name, occurrence]
     tracker.save_checkpoint(tracker.checkpoint.replace_fields(failed_lines=[line.raw for line in unreported.values()]))
 

@@ -29,7 +29,8 @@ class LogWindow:
         # False if a genuine file may have no line here.
         self.is_conclusive = True
         self._unread_names = frozenset(unread_names)
-        self._lines_by_prefix: dict[str, list[str]] = {}
+        # Each line without its final padding, which is two thirds of it, and its length with it.
+        self._lines_by_prefix: dict[str, list[tuple[str, int]]] = {}
         self._non_ascii_names: set[str] = set()
         # By case-folded name.
         self.failed_lines: dict[str, list[str]] = {}
@@ -53,7 +54,7 @@ class LogWindow:
             name = names.strip_client_stamp(name)
         if "?" in name or not name.isascii():
             self._non_ascii_names.add(name)
-        self._lines_by_prefix.setdefault(name[:_DISTINCTIVE_LENGTH], []).append(line.raw)
+        self._lines_by_prefix.setdefault(name[:_DISTINCTIVE_LENGTH], []).append((line.raw.rstrip(" "), len(line.raw)))
 
     def discard_matched_names(self, present_names: Collection[str]) -> None:
         """What remains shows whether the log encodes accents in a way that the agent cannot match."""
@@ -87,7 +88,8 @@ class LogWindow:
                     yield line
 
     def _get_lines(self, normalized_name: str) -> list[LogLine]:
-        return list(map(parse_line, self._lines_by_prefix.get(normalized_name[:_DISTINCTIVE_LENGTH], ())))
+        stored_lines = self._lines_by_prefix.get(normalized_name[:_DISTINCTIVE_LENGTH], ())
+        return [parse_line(content.ljust(length)) for content, length in stored_lines]
 
 
 class ProvenanceTracker:
