@@ -1,3 +1,3 @@
 """Carries payment files between an S3 bucket and a bank's STCP client."""
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"

@@ -12,8 +12,10 @@ from van_agent.ledger.ledger import Ledger
 from van_agent.messages import common
 from van_agent.messages.common import Subject
 from van_agent.modes import Mode, SettingsScope
+from van_agent.output.heartbeat import create_tls_context
 from van_agent.output.journal import JournalWriter
 from van_agent.output.report import Report
+from van_agent.preload import load_deferred_code
 from van_agent.services import LockBusyError, Services
 
 # Requests allocate many short-lived objects and few cycles, so frequent collections would find nothing.
@@ -31,8 +33,8 @@ def run_mode(mode: Mode, request: Request, report: Report) -> None:
         _SETTINGS_CLASSES[mode.scope],
         uses_bucket=mode.uses_bucket,
         allows_bucket_only=mode.allows_bucket_only,
-        survives_without_bucket=mode.survives_without_bucket,
-        validates_bucket_if_set=mode.validates_bucket_if_set,
+        survives_without_bucket=mode.name == "pausar",
+        validates_bucket_if_set=mode.name == "configurar",
     )
     report.redact_secrets(configuration.secrets)
     ledger_directory = configuration.directories.get("ledger_dir")
@@ -42,42 +44,53 @@ def run_mode(mode: Mode, request: Request, report: Report) -> None:
         report.emit_message(Severity.WARNING, Subject.CONFIGURATION, warning)
     for error in configuration.errors:
         report.emit_error(Subject.CONFIGURATION, error)
+    monitor_url = configuration.monitor_url if mode.is_cycle else None
+    # Now, because its root certificates are among the program's files.
+    tls_context = create_tls_context(monitor_url, configuration.ca_bundle) if monitor_url else None
 
-    with report.isolate_process_errors(request.mode), Services(request, configuration, report) as services:
-        try:
-            if mode.is_preflight and not configuration.is_file_unusable:
-                mode.run(services)
-            elif configuration.errors:
-                report.emit_message(Severity.INFO, request.mode, common.NOTHING_DONE)
-            else:
+    with Services(request, configuration, report) as services:
+        with report.isolate_process_errors(request.mode):
+            try:
                 _run_with_services(mode, services, report)
-        except LockBusyError as error:
-            # The holder of the lock reports for itself, so a cycle that gave up is no alarm.
-            was_skipped = mode.is_cycle
-            report.emit_message(
-                Severity.WARNING if was_skipped else Severity.ERROR, Subject.LOCK, common.describe_error(error)
-            )
-    if mode.is_cycle and configuration.monitor_url and not was_skipped:
-        report_to_monitor(configuration.monitor_url, services, ledger, report)
+            except LockBusyError as error:
+                # The holder of the lock reports for itself, so a cycle that gave up is no alarm.
+                was_skipped = mode.is_cycle
+                severity = Severity.WARNING if was_skipped else Severity.ERROR
+                report.emit_message(severity, Subject.LOCK, common.describe_error(error))
+        if monitor_url and not was_skipped:
+            report_to_monitor(monitor_url, tls_context, services, ledger, report)
     if journal:
         journal.write_end(was_skipped=was_skipped)
 
 
 def _run_with_services(mode: Mode, services: Services, report: Report) -> None:
-    if mode.fails_on_warning:
+    configuration = services.configuration
+    # `ensaio` goes on to check whatever the valid settings allow.
+    if configuration.is_file_unusable or (configuration.errors and mode.name != "ensaio"):
+        report.emit_message(Severity.INFO, mode.name, common.NOTHING_DONE)
+        return
+    if mode.name == "situacao":
         report.fail_on_warnings()
     if services.is_bucket_only:
         report.emit_message(Severity.INFO, Subject.CONFIGURATION, common.BUCKET_ONLY)
-    # Reception does this while the client connects, and `pausar` first writes to the ledger.
-    if mode.uses_bucket and mode.scope is not SettingsScope.RECEPTION and not mode.survives_without_bucket:
+    if mode.is_cycle:
+        services.copy_root_certificates()
+    # `pausar` first writes to the ledger, and must not wait for the bucket to do so.
+    if mode.uses_bucket and mode.name != "pausar":
         services.bucket.store.prepare_client()
+    if mode.is_cycle:
+        mode.load_entry_point()
+        load_deferred_code()
     if not gc.isenabled():  # Start-up is over, and the objects that it made need never be scanned.
         gc.freeze()
         gc.set_threshold(_GC_ALLOCATION_THRESHOLD)
         gc.enable()
     # However the mode ends, the executors stop before the lock is released.
-    with services.acquire_lock() if mode.is_cycle else contextlib.nullcontext(), services:
-        mode.run(services)
+    with services.acquire_lock() if mode.is_cycle else contextlib.nullcontext():
+        try:
+            mode.run(services)
+        finally:
+            services.executors.stop_executors()
 
 
 def _open_journal(

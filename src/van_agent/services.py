@@ -1,13 +1,16 @@
 """Opens the ledger, the bucket, the spool and the executors, each on first use."""
 
 import contextlib
+import os
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from van_agent.bucket.bucket import Bucket
-from van_agent.bucket.client import create_s3_client
+from van_agent.bucket.client import create_s3_client, get_root_certificates_path
 from van_agent.bucket.store import Store
 from van_agent.config.loader import Configuration
 from van_agent.config.settings import AgentSettings, StorageSettings
@@ -30,7 +33,7 @@ class LockBusyError(AgentError):
 
 
 class Services:
-    """What a mode receives. Its exit stops the executors. The keyword arguments are the simulator's seams."""
+    """What a mode receives. Its exit releases what it opened. The keyword arguments are the simulator's seams."""
 
     def __init__(
         self,
@@ -43,12 +46,26 @@ class Services:
     ) -> None:
         self.request, self.configuration, self.reporter = request, configuration, reporter
         self.executors, self._create_client = Executors(create_executor), create_client
+        self._exit_stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.executors.stop_executors()
+        with self._exit_stack:
+            self.executors.stop_executors()
+
+    def copy_root_certificates(self) -> None:
+        """botocore reads the CA file for each new connection, so it gets a copy that no upgrade can replace."""
+        storage = self.configuration.storage
+        if not storage or self._create_client or (storage.endpoint or "").startswith("http:"):
+            return
+        # In botocore's own order of precedence.
+        source = storage.ca_bundle or os.environ.get("AWS_CA_BUNDLE") or os.environ.get("REQUESTS_CA_BUNDLE")
+        with contextlib.suppress(OSError):  # The original still serves.
+            directory = self._exit_stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            path = shutil.copyfile(source or get_root_certificates_path(), os.path.join(directory, "ca.pem"))
+            self.configuration.storage = storage.model_copy(update={"ca_bundle": path})
 
     @property
     def is_bucket_only(self) -> bool:

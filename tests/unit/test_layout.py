@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import van_agent
+from van_agent.modes import MODES
 
 SOURCE_DIRECTORY = Path(van_agent.__file__).parent
 # A module may import from its own row and from the rows below it.
@@ -14,6 +15,7 @@ LAYERS = [
     ["__main__"],
     ["cli"],
     ["bootstrap"],
+    ["preload"],
     ["modes"],
     ["commands"],
     ["services"],
@@ -25,6 +27,7 @@ LAYERS = [
     ["system"],
     ["__init__", "__version__"],
 ]
+MAX_CONSTRUCTOR_PARAMETERS = 8
 PORTUGUESE_WORD = re.compile(r"\b(de|da|em|para|com|sem|que|uma?|os|foi|pelo|pela)\b|[ãõçáéíóúâêô]")
 
 
@@ -77,6 +80,22 @@ def test_domain_imports_no_file_operations(syntax_trees):
     forbidden_prefixes = ("os", "shutil", "van_agent.system.files", "van_agent.system.lock")
     imports = [pair for pair in list_imports(syntax_trees) if get_package(pair[0]) == "domain"]
     assert imports and [pair for pair in imports if pair[1].startswith(forbidden_prefixes)] == []
+
+
+def test_no_constructor_has_too_many_parameters(syntax_trees):
+    """`self` does not count."""
+    counts = [
+        (module, node.lineno, sum(isinstance(child, ast.arg) for child in ast.iter_child_nodes(node.args)) - 1)
+        for module, tree in syntax_trees.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef) and node.name == "__init__"
+    ]
+    assert counts and [entry for entry in counts if entry[2] > MAX_CONSTRUCTOR_PARAMETERS] == []
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_entry_point_of_each_mode_exists(mode):
+    assert callable(MODES[mode].load_entry_point())
 
 
 def test_portuguese_prose_is_only_in_messages(syntax_trees):

@@ -75,6 +75,8 @@ def create_s3_client(settings: StorageSettings) -> S3Client:
             verify=str(settings.ca_bundle) if settings.ca_bundle else None,
             config=config,
         )
+    # botocore would read this data file at the first listing, when the program's files may have been replaced.
+    client.can_paginate("list_objects_v2")
     client.meta.events.register_first("needs-retry.s3", _get_retry_delay)
     client.meta.events.register_first("before-parse.s3", _reject_web_page)
     return cast("S3Client", client)

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from pathlib import Path
+from ssl import SSLContext
 
 from van_agent.bucket.bucket import Bucket
 from van_agent.cycle.connection import CircuitBreaker
@@ -24,7 +25,9 @@ MIN_FREE_BYTES = 1024**3
 MAX_CYCLE_AGE = timedelta(minutes=15)
 
 
-def report_to_monitor(url: str, services: Services, ledger: Ledger | None, report: Report) -> None:
+def report_to_monitor(
+    url: str, tls_context: SSLContext | None, services: Services, ledger: Ledger | None, report: Report
+) -> None:
     """`ledger` is None if its setting is invalid. A cause is sent while it lasts, so a lost ping loses none."""
     configuration, mode = services.configuration, services.request.mode
     # A copy: the journal keeps only this cycle's own causes, or each cycle would keep the other failing for ever.
@@ -41,7 +44,7 @@ def report_to_monitor(url: str, services: Services, ledger: Ledger | None, repor
     machine, causes = identity.get_machine_name(), list(dict.fromkeys(causes))
     body = text.describe_heartbeat(machine, mode, report.summary, causes, incident_counts)
     try:
-        send_heartbeat(url, body, endpoint="fail" if causes else "", ca_bundle=configuration.ca_bundle)
+        send_heartbeat(url, body, endpoint="fail" if causes else "", tls_context=tls_context)
     except MonitorError as error:
         report.emit_message(Severity.WARNING, Subject.MONITOR, describe_error(error))
 

@@ -15,7 +15,7 @@ from van_agent.domain.events import Message, Severity
 from van_agent.messages import common, connection, health, incidents
 from van_agent.messages import preflight as text
 from van_agent.messages.common import Subject
-from van_agent.output.heartbeat import MonitorError, send_heartbeat
+from van_agent.output.heartbeat import MonitorError, create_tls_context, send_heartbeat
 from van_agent.services import Services
 from van_agent.spool.inbound import get_arrivals_directory
 from van_agent.spool.outbound import OutboundSpool
@@ -137,7 +137,7 @@ def _check_monitor(url: str | None, ca_bundle: str | None, reporter: Reporter) -
         return
     try:
         body = incidents.MONITOR_TEST_BODY.format(machine=identity.get_machine_name())
-        send_heartbeat(url, body, endpoint="log", ca_bundle=ca_bundle)
+        send_heartbeat(url, body, endpoint="log", tls_context=create_tls_context(url, ca_bundle))
         reporter.emit_message(Severity.OK, Subject.MONITOR, text.MONITOR_WORKED)
     except MonitorError as error:
         reporter.emit_message(Severity.WARNING, Subject.MONITOR, common.describe_error(error))

@@ -54,7 +54,7 @@ class Reporter(abc.ABC):
         trace = ""
         if not isinstance(error, AgentError | OSError):
             self.unexpected_error_count += 1
-            trace = "".join(traceback.format_exception(error))
+            trace = _format_traceback(error)
         description = f"{consequence}: {description}" if consequence else description
         self.emit_event(Event(severity, subject, description, hint, traceback=trace, cause=describe_error_class(error)))
 
@@ -65,3 +65,12 @@ class Reporter(abc.ABC):
             yield
         except Exception as error:
             self.emit_error(subject, error, consequence)
+
+
+def _format_traceback(error: BaseException, depth: int = 5) -> str:
+    """With up to `depth` causes, and no source lines: an upgrade may have replaced the files that hold them."""
+    cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    lines = [_format_traceback(cause, depth - 1)] if cause and depth else []
+    for frame, line_number in traceback.walk_tb(error.__traceback__):
+        lines.append(f'  File "{frame.f_code.co_filename}", line {line_number}, in {frame.f_code.co_name}')
+    return "\n".join([*lines, f"{type(error).__name__}: {error}"])

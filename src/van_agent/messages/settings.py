@@ -44,7 +44,8 @@ SAVED_FILE_HEADER = (
 )
 FILE_SAVED = Message(
     "{count} variáveis gravadas em {path}, que o agente passa a ler sozinho",
-    "Agora, sem o script, rode van-agent ensaio e depois van-agent situacao.",
+    "Se um script as define, apague dele essas linhas, ou elas prevalecem. Depois rode van-agent ensaio e "
+    "van-agent situacao.",
 )
 FILE_EXISTS = Message("{path} já existe, e nada foi gravado", "Edite-o, ou mude o nome dele e repita o comando.")
 FILE_UNWRITABLE = Message("nada foi gravado: {cause}", "Repita com uma conta que possa gravar na pasta do executável.")

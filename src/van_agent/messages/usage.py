@@ -112,7 +112,7 @@ Códigos de saída:
 
 Instalação nova? Comece por:   van-agent ensaio
 Algo errado? Comece por:       van-agent situacao
-O manual de operação é o arquivo operacao.md."""
+O manual de operação é o arquivo operacao.md, na pasta docs."""
 
 _SEE_HELP = "Veja van-agent --help."
 _SEE_MODE_HELP = "Veja van-agent {mode} --help."

@@ -32,7 +32,7 @@ class _RedirectRefusal(urllib.request.HTTPRedirectHandler):
         """The default would follow with a GET, and take a proxy's login page for the monitor."""
 
 
-def send_heartbeat(url: str, body: str, *, endpoint: str = "", ca_bundle: str | None = None) -> None:
+def send_heartbeat(url: str, body: str, *, endpoint: str = "", tls_context: ssl.SSLContext | None = None) -> None:
     """POST to `url`, or to its `endpoint` ("fail" or "log"). Raise MonitorError if three attempts fail."""
     parts = urlsplit(url)
     if endpoint:
@@ -40,19 +40,18 @@ def send_heartbeat(url: str, body: str, *, endpoint: str = "", ca_bundle: str | 
     request = urllib.request.Request(parts.geturl(), body.encode(), {"Content-Type": "text/plain; charset=utf-8"})
     for delay_seconds in RETRY_DELAYS:
         try:
-            return _send_request(request, ca_bundle)
+            return _send_request(request, tls_context)
         except MonitorError:
             time.sleep(delay_seconds)
-    return _send_request(request, ca_bundle)
+    return _send_request(request, tls_context)
 
 
-def _send_request(request: urllib.request.Request, ca_bundle: str | None) -> None:
+def _send_request(request: urllib.request.Request, tls_context: ssl.SSLContext | None) -> None:
     errors = [MonitorError(text.MONITOR_TIMEOUT.format(seconds=TIMEOUT_SECONDS))]
 
     def post_request() -> None:
         try:
-            context = _create_tls_context(ca_bundle) if request.type == "https" else None
-            opener = urllib.request.build_opener(_RedirectRefusal, urllib.request.HTTPSHandler(context=context))
+            opener = urllib.request.build_opener(_RedirectRefusal, urllib.request.HTTPSHandler(context=tls_context))
             with opener.open(request, timeout=TIMEOUT_SECONDS) as response:
                 is_ignored = response.read(len(_IGNORED_PREFIX)) == _IGNORED_PREFIX
             errors[:] = [MonitorError(text.MONITOR_IGNORED)] if is_ignored else []
@@ -71,11 +70,12 @@ def _send_request(request: urllib.request.Request, ca_bundle: str | None) -> Non
         raise error
 
 
-def _create_tls_context(ca_bundle: str | None) -> ssl.SSLContext:
+def create_tls_context(url: str, ca_bundle: str | None) -> ssl.SSLContext | None:
     """The system's roots; botocore's, since a fresh Windows has few; and `ca_bundle`, for TLS inspection."""
+    if urlsplit(url).scheme != "https":
+        return None
     context = ssl.create_default_context()
-    context.load_verify_locations(get_root_certificates_path())
-    if ca_bundle:
+    for path in filter(None, (get_root_certificates_path(), ca_bundle)):
         with contextlib.suppress(OSError):  # A bad setting must not silence the ping that reports it.
-            context.load_verify_locations(ca_bundle)
+            context.load_verify_locations(path)
     return context
