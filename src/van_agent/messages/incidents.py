@@ -106,9 +106,11 @@ HOLD_LEFT_QUEUE = Advice(
 def get_advice(kind: IncidentKind) -> Advice:
     """For any kind but a hold."""
     effect = _BACKEND_EFFECTS.get(kind, "")
-    if effect is _DO_NOT_DISCARD:
+    if kind in (IncidentKind.REVIEW, IncidentKind.CONTRADICTED_FAILURE):
         answers = (f"resolver --resultado {result} {_REASON}" for result in ("enviado", "nao-enviado"))
-        return Advice(kind, DESCRIPTIONS[kind], f"{effect} Registre a resposta do banco.", ("conferir", *answers))
+        until_then = "; até lá, --resultado ciente tira o alerta do monitor" if kind is IncidentKind.REVIEW else ""
+        hint = f"{effect} Registre a resposta do banco{until_then}."
+        return Advice(kind, DESCRIPTIONS[kind], hint, ("conferir", *answers))
     hint = f"{effect} Feito isso, encerre a ocorrência.".lstrip()
     bulk_effect = "dá ciência de todas as ocorrências, de qualquer tipo"
     return Advice(kind, DESCRIPTIONS[kind], hint, ("conferir", _ACKNOWLEDGE), bulk_effect)
