@@ -1,13 +1,13 @@
 import pytest
 
 from stcp_encenado.sandbox.samples import format_remessa_name
-from tests.support.samples import CREATED_AT, INVALID_NAME, A, B, C, D, E, X
-from tests.support.system import CLIENT_TIMEOUT_SECONDS, is_process_running, list_file_names, wait_until
+from tests.support.samples import CLAIM_PREFIX, CREATED_AT, A, B, C, D, E, X
+from tests.support.system import CLIENT_TIMEOUT_SECONDS, is_process_running, list_file_names, posix_only, wait_until
 
 
 def list_retry_counts(agent):
     """Return the `-r` of each client run, which is 1 for a probe."""
-    return [int(value) for value in agent.list_run_options("-r")]
+    return [int(run[run.index("-r") + 1]) for run in agent.list_client_runs()]
 
 
 @pytest.mark.parametrize("disabled_output", ["GRAVAR_LOG", "GRAVAR_ERR"])
@@ -17,19 +17,20 @@ def test_ca6_identity_error_blocks_both_cycles_until_a_successful_preflight(agen
     results = [agent.run_mode(mode, **wrong_password) for mode in ("transmissao", "transmissao", "recepcao")]
     assert [result.exit_code for result in results] == [78, 78, 78] and len(agent.list_client_runs()) == 1
     for result in results:
-        assert all(expected_text in result.output for expected_text in ("000504", B, "tesouraria", "--modo=ensaio"))
-    agent.assert_final_state(A, "falha", delivery_count=0)
+        assert all(expected_text in result.output for expected_text in ("000504", A, "tesouraria", "ensaio"))
+    assert not agent.list_envelopes()
 
     assert agent.run_mode("ensaio", **wrong_password).exit_code == 78
     assert agent.run_modes("transmissao", "ensaio", "transmissao") == [78, 0, 0]
-    assert agent.list_delivered_names() == [B, C]
+    assert agent.list_delivered_names() == [A, B, C]
 
 
-def test_ca6_outage_costs_one_remessa_and_ends_by_itself(agent):
+def test_ca6_outage_that_begins_after_the_probe_costs_one_remessa_and_ends_by_itself(agent):
     agent.enqueue_remessas(A, B, C)
-    assert [agent.run_mode("transmissao", behaviour="sem-conexao").exit_code for _ in range(2)] == [70, 70]
+    assert agent.run_mode("transmissao", behaviour="sem-conexao", SONDA="sem-falha").exit_code == 70
+    assert agent.run_mode("transmissao", behaviour="sem-conexao").exit_code == 70
     assert agent.run_mode("transmissao").exit_code == 0
-    assert list_retry_counts(agent) == [5, 1, 1, 5, 5] and agent.list_delivered_names() == [B, C]
+    assert list_retry_counts(agent) == [1, 5, 1, 1, 5, 5] and agent.list_delivered_names() == [B, C]
     agent.assert_final_state(A, "falha", delivery_count=0)
     assert "010060" in agent.get_outcome(A)["detalhe"]
 
@@ -37,29 +38,12 @@ def test_ca6_outage_costs_one_remessa_and_ends_by_itself(agent):
 def test_blocked_cycle_still_replays_the_outbox_and_uploads(agent, proxy):
     proxy.add_fault("PUT", "status/", 403)
     agent.enqueue_remessas(A)
-    agent.run_mode("transmissao", behaviour="identidade")
+    agent.run_mode("transmissao", behaviour="identidade", SONDA="sem-falha")
     proxy.clear_faults()
     (agent.inbound_directory / X).write_bytes(b"x")
-    assert agent.run_mode("recepcao").exit_code == 78 and len(agent.list_client_runs()) == 1
+    assert agent.run_mode("recepcao").exit_code == 78 and len(agent.list_transfer_runs()) == 1
     agent.assert_final_state(A, "falha", delivery_count=0)
     assert list(agent.get_provenance()) == [X]
-
-
-def test_there_is_no_probe_with_nothing_to_send_and_a_successful_reception_counts_as_one(agent):
-    assert agent.run_mode("recepcao", behaviour="sem-conexao").exit_code == 70
-    agent.enqueue_remessas(INVALID_NAME)
-    assert agent.run_mode("transmissao").exit_code == 0
-    agent.run_mode("recepcao")
-    agent.enqueue_remessas(A)
-    agent.run_mode("transmissao")
-    assert list_retry_counts(agent) == [5, 5, 5]
-
-
-def test_run_with_no_recorded_result_is_followed_by_a_probe(agent):
-    agent.enqueue_remessas(A, B)
-    agent.kill_in_phase("transmissao", "conexao")
-    assert agent.run_mode("transmissao", behaviour="sem-conexao").exit_code == 70
-    assert list_retry_counts(agent) == [5, 1] and agent.list_queued_names() == [B]
 
 
 def test_old_codes_and_other_profiles_block_nothing(agent):
@@ -92,14 +76,26 @@ def test_hung_client_is_killed_with_its_children(agent):
     hang_scenario = {"behaviour": "travado", "TRAVAR_EM": "backup", "SEGUNDOS_DO_ATUALIZADOR": 300}
     result = agent.run_mode("transmissao", VAN_AGENT_STCP_TIMEOUT_SECONDS=CLIENT_TIMEOUT_SECONDS, **hang_scenario)
     assert result.exit_code == 70 and "VAN_AGENT_STCP_TIMEOUT_SECONDS" in result.output
-    client, updater = (agent.read_events(event)[0]["processo"] for event in ("travado", "atualizador"))
+    client, updater = (agent.read_events(event)[-1]["processo"] for event in ("travado", "atualizador"))
     wait_until(lambda: not is_process_running(client) and not is_process_running(updater))
+    # The probe exited by itself, so its child lives on.
+    assert is_process_running(agent.read_events("atualizador")[0]["processo"])
     agent.assert_final_state(A, "transmitido", delivery_count=1)
 
 
-def test_client_that_cannot_start_fails_one_remessa(agent):
-    agent.enqueue_remessas(A, B)
+def test_client_that_cannot_start_costs_no_remessa(agent):
+    agent.enqueue_remessas(A)
     assert agent.run_mode("transmissao", VAN_AGENT_STCP_EXE=agent.ini_path).exit_code == 70
+    assert agent.list_public_keys() == [f"saida/{A}"]
+
+
+@posix_only
+def test_client_that_disappears_after_the_probe_fails_one_remessa(agent, proxy):
+    client_path = agent.root_directory / "stcp"
+    client_path.symlink_to(agent.variables["VAN_AGENT_STCP_EXE"])
+    proxy.add_hook("PUT", CLAIM_PREFIX, client_path.unlink)
+    agent.enqueue_remessas(A, B)
+    assert agent.run_mode("transmissao", VAN_AGENT_STCP_EXE=client_path).exit_code == 70
     agent.assert_final_state(A, "falha", delivery_count=0)
     assert agent.get_outcome(A)["exitCode"] is None and agent.list_queued_names() == [B]
 
@@ -130,27 +126,20 @@ def test_interrupted_remessa_gets_its_outcome_even_under_a_block(agent):
     agent.assert_final_state(A, "transmitido", delivery_count=1)
 
 
-def test_failed_send_run_ends_the_cycle_and_the_next_starts_with_a_probe_and_one_file(agent):
+def test_failed_send_run_ends_the_cycle_and_the_next_starts_with_one_file(agent):
     agent.variables["VAN_AGENT_BATCH_SIZE"] = 3
     agent.enqueue_remessas(A, B, C, D, E)
     hang_scenario = {"behaviour": "travado", "TRAVAR_EM": "backup", "APLICAR_A": A}
     result = agent.run_mode("transmissao", VAN_AGENT_STCP_TIMEOUT_SECONDS=CLIENT_TIMEOUT_SECONDS, **hang_scenario)
     assert result.exit_code == 70 and agent.list_delivered_names() == [A]
-    assert agent.run_mode("transmissao").exit_code == 0 and list_retry_counts(agent) == [5, 1, 5, 5]
-    assert [name_filter.count("|") for name_filter in agent.list_run_options("-f")] == [0, 0, 0, 2]
+    assert agent.run_mode("transmissao").exit_code == 0 and list_retry_counts(agent) == [1, 5, 1, 5, 5]
+    assert [name_filter.count("|") for name_filter in agent.list_run_options("-f")] == [0, 0, 2]
 
 
 def test_client_is_not_run_when_a_block_could_not_be_saved(agent):
     (agent.ledger_directory / "conexao.tmp").mkdir(parents=True)
     agent.enqueue_remessas(A)
-    assert (
-        agent.run_modes("transmissao", "recepcao")
-        == [
-            70,
-            70,
-        ]
-        and not agent.list_client_runs()
-    )
+    assert agent.run_modes("transmissao", "recepcao") == [70, 70] and not agent.list_client_runs()
 
 
 def test_connection_that_fails_only_for_sends_costs_one_remessa_a_cycle_and_three_in_all(agent):
@@ -172,17 +161,16 @@ def test_only_a_transmitido_resets_the_count_of_unconfirmed_runs(agent):
 
 @pytest.mark.parametrize("disabled_output", [{}, {"GRAVAR_ERR": "nao"}], ids=["result-file", "log"])
 def test_last_connection_attempt_decides_whether_a_run_succeeded(agent, disabled_output):
-    assert agent.run_mode("recepcao", CODIGO_DA_PRIMEIRA_TENTATIVA=10061, **disabled_output).exit_code == 0
     agent.enqueue_remessas(A)
-    agent.run_mode("transmissao")
-    assert list_retry_counts(agent) == [5, 5]
+    assert agent.run_modes("recepcao", "transmissao", CODIGO_DA_PRIMEIRA_TENTATIVA=10061, **disabled_output) == [0, 0]
+    assert agent.list_delivered_names() == [A]
 
 
 @pytest.mark.parametrize("code", [503, 20853, 20854, 20855])
 def test_every_identity_code_blocks_reception_too(agent, code):
     agent.enqueue_remessas(A)
     assert agent.run_modes("transmissao", "recepcao", CODIGO_AO_CONECTAR_PARA_ENVIAR=code) == [78, 78]
-    assert len(agent.list_client_runs()) == 1
+    assert len(agent.list_transfer_runs()) == 1
 
 
 @pytest.mark.parametrize("mode", ["transmissao", "recepcao", "ensaio"])

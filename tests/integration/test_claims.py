@@ -41,7 +41,7 @@ def fail_claim_attempt(agent, proxy, *, is_applied):
     proxy.add_handler("PUT", CLAIM_PREFIX, drop_response, count=1)
     assert agent.run_mode("transmissao").exit_code == 70
     proxy.clear_faults()
-    assert not agent.list_client_runs() and not agent.list_envelopes() and agent.get_record(A) is None
+    assert not agent.list_transfer_runs() and not agent.list_envelopes() and agent.get_record(A) is None
     return forwarders[0]
 
 
@@ -86,13 +86,13 @@ def test_machine_that_loses_the_claim_after_admission_sends_nothing(agent, secon
     agent.enqueue_remessas(A)
     assert agent.run_modes("transmissao", "transmissao") == [0, 0]
     second_agent.assert_final_state(A, "transmitido", delivery_count=1)
-    assert not agent.list_client_runs() and not agent.has_open_incident(A)
+    assert not agent.list_transfer_runs() and not agent.list_open_incidents()
 
 
 def test_rename_never_replaces_a_file_that_appeared_in_saida(agent, proxy):
     proxy.add_hook("PUT", get_claim_key(A), lambda: (agent.outbound_directory / A).write_bytes(b"foreign file"))
     agent.enqueue_remessas(A)
-    assert agent.run_mode("transmissao").exit_code == 70 and not agent.list_client_runs()
+    assert agent.run_mode("transmissao").exit_code == 70 and not agent.list_transfer_runs()
     assert [path.read_bytes() for path in agent.root_directory.rglob(A)] == [b"foreign file"]
 
 
@@ -210,18 +210,17 @@ def test_kill_at_the_claim_is_an_interrupted_send_only_if_the_claim_exists(
 
 
 def test_clone_that_deletes_an_intent_does_not_treat_its_token_as_unused(agent, second_agent, proxy):
-    def recover_on_a_paused_clone():
+    def recover_on_an_offline_clone():
         ignore_locks = shutil.ignore_patterns("*.lock")
         shutil.copytree(agent.ledger_directory, second_agent.ledger_directory, ignore=ignore_locks)
-        second_agent.run_process("pausar", *build_decision_arguments())
-        second_agent.run_process("transmissao")
+        second_agent.run_process("transmissao", behaviour="sem-conexao")
 
-    proxy.add_hook("PUT", CLAIM_PREFIX, recover_on_a_paused_clone)
+    proxy.add_hook("PUT", CLAIM_PREFIX, recover_on_an_offline_clone)
     agent.enqueue_remessas(A)
     agent.kill_in_phase("transmissao", "backup")
     assert second_agent.get_record(A) is None
-    assert second_agent.run_modes("retomar", "transmissao") == [0, 0]
-    assert not second_agent.list_client_runs() and agent.list_delivered_names() == [A]
+    assert second_agent.run_mode("transmissao").exit_code == 0
+    assert not second_agent.list_transfer_runs() and agent.list_delivered_names() == [A]
 
 
 def test_intent_whose_claim_has_another_token_is_no_interrupted_send(agent, proxy):
@@ -272,14 +271,22 @@ def test_foreign_claim_with_a_local_trace_is_an_interrupted_send(agent, director
     assert agent.has_open_incident(A)
 
 
-def test_review_of_an_expired_claim_wins_over_the_machine_that_comes_back(agent, second_agent, proxy):
+@pytest.mark.parametrize("has_outbox_entry", [False, True])
+def test_review_of_an_expired_claim_wins_over_the_machine_that_comes_back(
+    agent, second_agent, laptop, proxy, has_outbox_entry
+):
     agent.enqueue_remessas(A)
-    agent.kill_in_phase("transmissao", "backup")
+    if has_outbox_entry:
+        proxy.add_fault("PUT", "status/", 403, count=1)
+        agent.run_mode("transmissao")
+    else:
+        agent.kill_in_phase("transmissao", "backup")
     proxy.backdate_object(get_claim_key(A), TASK_TIME_LIMIT + QUARTER_HOUR)
     second_agent.run_mode("transmissao")
     assert agent.run_mode("transmissao").exit_code == 0
     agent.assert_final_state(A, "revisao", delivery_count=1)
     assert not second_agent.list_client_runs() and agent.get_conclusion(A) == "enviado"
+    assert laptop.run_decision("resolver", A, result="nao-enviado").exit_code == 70
 
 
 # Rule 6: an unfinished move is not a duplicate.

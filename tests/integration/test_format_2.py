@@ -13,7 +13,15 @@ import pytest
 
 from stcp_encenado.sandbox.samples import make_sample_content
 from tests.support.harness import build_decision_arguments
-from tests.support.samples import CORRELATED, QUARANTINED, get_claim_key
+from tests.support.samples import (
+    CORRELATED,
+    DECISION_PREFIX,
+    INCIDENT_PREFIX,
+    INDEX_PREFIX,
+    QUARANTINED,
+    SHARED_PREFIX,
+    get_claim_key,
+)
 from tests.support.system import list_file_names
 
 FIXTURE_DIRECTORY = Path(__file__).parents[2] / "testdata" / "format-2"
@@ -53,10 +61,8 @@ def resume_sending(agent):
     assert agent.run_modes("retomar", "transmissao") == [0, 0]
 
 
-def list_names_with_open_incident(agent):
-    """Leaves out the originals of the two copies, which the text of a content hold names too."""
-    names = {*REMESSAS.values(), *RETORNOS} - {SENT, REMESSAS[4]}
-    return set(agent.list_names_with_open_incident(names))
+def list_names_with_open_incident(computer):
+    return {name for name, _ in computer.list_open_incidents()}
 
 
 @pytest.mark.parametrize("modes", [("transmissao", "recepcao"), ("recepcao", "transmissao")], ids="-".join)
@@ -70,7 +76,7 @@ def test_open_work_is_finished_under_the_pause_and_nothing_is_sent(agent, modes)
     agent.assert_final_state(UNPUBLISHED, "transmitido", delivery_count=0)
     agent.assert_final_state(INTERRUPTED, "transmitido", delivery_count=0)
     for key, data in read_frozen_objects().items():
-        if not key.startswith("saida/") and key != get_claim_key(INTERRUPTED):
+        if not key.startswith(("saida/", INDEX_PREFIX)) and key != get_claim_key(INTERRUPTED):
             assert agent.bucket.get_object(key) == data
 
     assert agent.get_provenance() == dict.fromkeys(RETORNOS, CORRELATED) | {QUARANTINED_RETORNO: QUARANTINED}
@@ -151,3 +157,53 @@ def test_claim_stops_a_machine_that_has_no_ledger(second_agent):
     second_agent.run_modes("retomar", "transmissao")
     assert {UNPUBLISHED, INTERRUPTED}.isdisjoint(second_agent.list_delivered_names())
     second_agent.assert_final_state(INTERRUPTED, "revisao", delivery_count=0)
+
+
+def test_hold_outlasts_a_new_upload_and_held_and_cancelled_bytes_hold_their_copies(agent, proxy):
+    agent.enqueue_remessas(AGE_HELD)
+    proxy.backdate_object(f"saida/{AGE_HELD}", timedelta())
+    copy_names = [NEW_REMESSA, NEW_REMESSA.replace("18.REM", "19.REM")]
+    for copy_name, name in zip(copy_names, (AGE_HELD, CANCELLED), strict=True):
+        agent.enqueue_remessas(copy_name, data=make_sample_content(name))
+    resume_sending(agent)
+    assert agent.list_queued_names() == [AGE_HELD, CONTENT_HELD, *copy_names]
+
+
+@pytest.mark.parametrize("interruption", [None, "outage", "kill", "restored-ledger"])
+def test_carry_over_binds_a_second_machine_and_a_laptop(agent, second_agent, laptop, proxy, interruption):
+    if interruption == "outage":
+        proxy.add_hook("PUT", DECISION_PREFIX, lambda: proxy.add_fault("*", "", 403))
+        agent.run_mode("transmissao")
+        proxy.clear_faults()
+    elif interruption == "kill":
+        agent.kill_at_request(proxy, "PUT", INCIDENT_PREFIX, is_applied=True)
+    assert agent.run_mode("transmissao").exit_code == 78
+    if interruption == "restored-ledger":
+        keys = agent.bucket.list_keys()
+        shutil.rmtree(agent.ledger_directory)
+        shutil.copytree(FIXTURE_DIRECTORY / "machine" / "registro", agent.ledger_directory)
+        assert agent.run_mode("transmissao").exit_code == 78 and agent.bucket.list_keys() == keys
+
+    assert list_names_with_open_incident(laptop) == {
+        *(OPEN_REFUSAL, OPEN_REVIEW, ACKNOWLEDGED_REVIEW, INTERRUPTED),
+        *(AGE_HELD, CONTENT_HELD, QUARANTINED_RETORNO),
+    }
+    assert [laptop.get_conclusion(name) for name in (ANSWERED_SENT, ANSWERED_NOT_SENT)] == ["enviado", "nao-enviado"]
+    second_agent.variables["VAN_AGENT_MAX_QUEUE_AGE_SECONDS"] = agent.variables["VAN_AGENT_MAX_QUEUE_AGE_SECONDS"]
+    assert second_agent.run_mode("transmissao").exit_code == 78
+    assert laptop.run_mode("retomar").exit_code == second_agent.run_mode("transmissao").exit_code == 0
+    assert second_agent.list_delivered_names() == [AGE_RELEASED, CONTENT_RELEASED, QUEUED]
+    assert agent.run_mode("transmissao").exit_code == 0 and agent.list_queued_names() == [AGE_HELD, CONTENT_HELD]
+
+
+def test_carried_over_answer_sorts_before_one_that_a_laptop_gave_earlier(agent, second_agent, laptop):
+    second_agent.run_mode("transmissao", behaviour="sem-conexao")
+    assert laptop.run_decision("resolver", ANSWERED_NOT_SENT, result="enviado").exit_code == 0
+    agent.run_mode("transmissao")
+    assert agent.get_conclusion(ANSWERED_NOT_SENT) == "enviado"
+
+
+def test_carry_over_is_not_repeated_in_later_cycles(agent, proxy):
+    agent.run_mode("transmissao")
+    proxy.requests.clear()
+    assert agent.run_mode("transmissao").exit_code == 78 and not proxy.list_requests("PUT", SHARED_PREFIX)

@@ -6,7 +6,7 @@ import pytest
 
 from stcp_encenado.fake_client.transfer_log import Operation
 from tests.support.harness import build_decision_arguments
-from tests.support.samples import INVALID_NAME, A, X, format_go_envelope
+from tests.support.samples import INCIDENT_PREFIX, INVALID_NAME, A, X, format_go_envelope
 
 
 def send_remessa(agent, name=A, **overrides):
@@ -31,7 +31,7 @@ def interrupt_send(agent):
 
 def send_unrequested_file(agent):
     (agent.outbound_directory / "INTRUSO.REM").write_bytes(b"foreign file")
-    send_remessa(agent, behaviour="ignora-filtro")
+    send_remessa(agent, behaviour="ignora-filtro", SONDA="sem-falha")
     return "INTRUSO.REM"
 
 
@@ -62,11 +62,11 @@ INCIDENT_CAUSES = {
 
 
 @pytest.mark.parametrize("cause", INCIDENT_CAUSES)
-def test_incident_fails_the_heartbeat_until_it_is_acknowledged(agent, monitor, cause):
+def test_incident_fails_the_heartbeat_until_it_is_acknowledged(agent, laptop, monitor, cause):
     name = INCIDENT_CAUSES[cause](agent)
     assert agent.run_modes("transmissao", "recepcao") == [0, 0] and monitor.list_pings()[-3:] == ["/fail"] * 3
-    assert name not in monitor.get_last_body() and agent.has_open_incident(name)
-    assert agent.run_decision("resolver", name, result="ciente").exit_code == 0
+    assert name not in monitor.get_last_body() and [item[0] for item in agent.list_open_incidents()] == [name]
+    assert laptop.run_decision("resolver", name, result="ciente").exit_code == 0
     assert agent.run_modes("transmissao", "situacao") == [0, 0] and not monitor.is_failing()
 
 
@@ -88,14 +88,41 @@ def test_acknowledged_incident_does_not_mask_the_next_one_for_the_same_name(agen
         assert agent.run_decision("resolver", A, result="ciente").exit_code == 0
 
 
-def test_replay_neither_loses_nor_reopens_an_incident(agent, proxy):
+def test_replay_does_not_reopen_an_incident(agent, proxy):
     proxy.add_fault("DELETE", "", 403)
     send_remessa(agent, behaviour="recusa")
-    agent.run_mode("transmissao")
-    was_closed_early = agent.run_decision("resolver", A, result="ciente").exit_code == 0
+    assert agent.run_decision("resolver", A, result="ciente").exit_code == 0
     proxy.clear_faults()
-    assert agent.run_mode("transmissao").exit_code == 0
-    assert agent.has_open_incident(A) is not was_closed_early
+    assert agent.run_mode("transmissao").exit_code == 0 and not agent.list_open_incidents()
+
+
+def test_object_moves_only_once_its_incident_is_in_the_bucket(agent, second_agent, proxy):
+    proxy.add_fault("PUT", INCIDENT_PREFIX, 403)
+    send_remessa(agent, behaviour="queda")
+    assert agent.list_queued_names() == [A] and agent.list_open_incidents() == [(A, "revisao")]
+    proxy.clear_faults()
+    assert second_agent.run_mode("transmissao").exit_code == agent.run_mode("transmissao").exit_code == 0
+    assert second_agent.list_open_incidents() == agent.list_open_incidents() == [(A, "revisao")]
+    agent.assert_final_state(A, "revisao", delivery_count=0)
+
+
+def test_incident_that_the_bucket_refused_counts_from_the_ledger_and_goes_up_with_a_decision(
+    agent, second_agent, proxy
+):
+    proxy.add_fault("PUT", INCIDENT_PREFIX, 403)
+    name = send_unrequested_file(agent)
+    assert agent.has_open_incident(name) and not second_agent.has_open_incident(name)
+    proxy.clear_faults()
+    assert agent.run_decision("pausar").exit_code == 0 and second_agent.has_open_incident(name)
+
+
+def test_replacement_machine_and_laptop_inherit_an_open_review(agent, second_agent, laptop, monitor):
+    send_remessa(agent, behaviour="sumico")
+    second_agent.variables["VAN_AGENT_MONITOR_URL"] = monitor.ping_url
+    assert second_agent.run_mode("transmissao").exit_code == 0 and monitor.is_failing()
+    assert laptop.list_open_incidents() == [(A, "revisao")]
+    assert laptop.run_decision("resolver", A, result="enviado").exit_code == 0
+    assert second_agent.run_mode("transmissao").exit_code == 0 and not monitor.is_failing()
 
 
 def test_outcomes_from_before_the_upgrade_open_no_incident(agent, monitor):
@@ -107,8 +134,8 @@ def test_outcomes_from_before_the_upgrade_open_no_incident(agent, monitor):
 
 def test_unreadable_incident_record_still_fails_the_heartbeat(agent, monitor):
     send_remessa(agent, INVALID_NAME)
-    known_paths = (agent.get_record_path(INVALID_NAME), agent.ledger_directory / "conexao.json")
-    for path in set(agent.ledger_directory.rglob("*.json")).difference(known_paths):
-        path.write_text("{")
+    (key,) = agent.bucket.list_keys(INCIDENT_PREFIX)
+    agent.bucket.put_object(key, b"{")
     send_remessa(agent)
     assert monitor.is_failing() and agent.list_delivered_names() == [A]
+    assert agent.run_decision("resolver", INVALID_NAME, result="ciente").exit_code == 0

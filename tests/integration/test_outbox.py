@@ -1,5 +1,4 @@
 import json
-import re
 
 import pytest
 
@@ -171,7 +170,7 @@ def test_replayed_falha_that_the_evidence_contradicts_is_published_and_opens_an_
     agent.enqueue_remessas(A)
     agent.run_mode("transmissao")
     assert agent.bucket.get_object(f"status/{A}.json") == body
-    assert agent.has_open_incident(A) and re.search(r"(?i)pode ter sido pag", agent.run_mode("situacao").output)
+    assert agent.list_open_incidents() == [(A, "falha-contestada")]
 
 
 @pytest.mark.parametrize("record_type", ["record", "entry", "outcome"])
@@ -197,10 +196,10 @@ def test_outcome_published_during_the_client_run_is_not_overwritten(agent, proxy
     agent.assert_final_state(A, "revisao", delivery_count=1)
 
 
-def test_falha_recovered_from_the_ledger_is_checked_against_backup(agent):
+def test_falha_recovered_from_the_ledger_is_checked_against_backup(agent, laptop):
     agent.write_go_record(A, estado="done", situacao="falha", concluidoEm="2026-08-18T11:00:01Z")
     agent.write_backup_copy(A, make_sample_content(A))
     agent.enqueue_remessas(A)
     agent.run_mode("transmissao")
-    kinds = {event.get("dados", {}).get("ocorrencia") for event in agent.run_mode("situacao", "--json").events}
-    assert agent.get_outcome(A)["situacao"] == "falha" and "falha-contestada" in kinds
+    assert agent.get_outcome(A)["situacao"] == "falha" and (A, "falha-contestada") in agent.list_open_incidents()
+    assert laptop.run_decision("resolver", A, result="nao-enviado").exit_code == 70

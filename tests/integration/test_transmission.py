@@ -23,7 +23,7 @@ def test_ca1_remessa_is_sent_published_and_moved(agent):
     assert agent.read_events("entrega")[0]["sha256"] == compute_sha256(make_sample_content(A))
     assert agent.bucket.get_object(f"processados/{A}") == make_sample_content(A)
     escaped_name = A.replace(".", r"\.")
-    assert agent.list_client_runs() == [
+    assert agent.count_probes() == 1 and agent.list_transfer_runs() == [
         [str(agent.ini_path), *f"-p PERFIL-DE-TESTE -r 5 -t 30 -m S -f ^{escaped_name}$ -w 0".split()]
     ]
     outcome = agent.get_outcome(A)
@@ -56,7 +56,7 @@ def test_ca3_name_already_processed_does_not_run_the_client(agent):
     assert [(e["situacao"], e["exitCode"], e["logTransferencia"]) for e in duplicates] == [
         ("transmitido", None, [])
     ] * 2
-    assert len(agent.list_client_runs()) == 1 and agent.bucket.get_object(f"status/{A}.json") == first_envelope
+    assert len(agent.list_transfer_runs()) == 1 and agent.bucket.get_object(f"status/{A}.json") == first_envelope
     assert [agent.bucket.get_object(key) for key in agent.bucket.list_keys("falhas/")] == [b"second", b"third"]
 
 
@@ -84,14 +84,6 @@ def test_interrupted_send_with_a_backup_copy_is_review_if_the_evidence_conflicts
         (getattr(agent, contrary_evidence) / A).write_bytes(make_sample_content(A))
     agent.run_mode("transmissao")
     agent.assert_final_state(A, "revisao", delivery_count=1)
-
-
-def test_go_intent_has_no_hash_so_a_backup_copy_proves_nothing(agent):
-    agent.write_go_record(A, estado="intent")
-    agent.write_backup_copy(A, make_sample_content(A))
-    agent.enqueue_remessas(A)
-    agent.run_mode("transmissao")
-    agent.assert_final_state(A, "revisao", delivery_count=0)
 
 
 def test_reception_withdraws_the_file_of_an_interrupted_send(agent):
@@ -133,14 +125,14 @@ def test_ca7_filter_excludes_similar_names(agent):
 def test_send_that_was_not_requested_exits_70(agent):
     (agent.outbound_directory / "INTRUSO.REM").write_bytes(b"foreign file")
     agent.enqueue_remessas(A)
-    result = agent.run_mode("transmissao", behaviour="ignora-filtro")
+    result = agent.run_mode("transmissao", behaviour="ignora-filtro", SONDA="sem-falha")
     assert result.exit_code == 70 and "INTRUSO.REM: ALERTA" in result.output
 
 
 def test_idle_cycle_runs_no_client_and_ignores_directory_markers(agent):
     agent.bucket.put_object("saida/pasta/", b"")
     assert agent.run_mode("transmissao").exit_code == 0
-    assert not agent.list_client_runs() and agent.bucket.list_keys() == ["saida/pasta/"]
+    assert not agent.list_client_runs() and agent.list_public_keys() == ["saida/pasta/"]
 
 
 @pytest.mark.parametrize(
@@ -154,6 +146,7 @@ def test_idle_cycle_runs_no_client_and_ignores_directory_markers(agent):
         ({"behaviour": "recusa", "GRAVAR_LOG": "nao"}, 0),
         ({"behaviour": "falha-de-execucao"}, 0),
         ({"behaviour": "falha-ao-iniciar"}, 0),
+        ({"behaviour": "saida-silenciosa"}, 0),
         ({"behaviour": "sem-conexao", "GRAVAR_ERR": "nao"}, 0),
         *(({"behaviour": "resposta-perdida", "PARAR_LOG_APOS": line_count}, 1) for line_count in range(4)),
         ({"behaviour": "resposta-perdida", "PARAR_LOG_APOS": 1, "CODIGO_DA_PRIMEIRA_TENTATIVA": 10060}, 1),
@@ -166,14 +159,8 @@ def test_idle_cycle_runs_no_client_and_ignores_directory_markers(agent):
 )
 def test_inconclusive_evidence_yields_review(agent, client_scenario, delivery_count):
     agent.enqueue_remessas(A)
-    agent.run_mode("transmissao", **client_scenario)
+    agent.run_mode("transmissao", SONDA="sem-falha", **client_scenario)
     agent.assert_final_state(A, "revisao", delivery_count=delivery_count)
-
-
-def test_backup_with_a_short_stamp_and_no_log_is_still_evidence(agent):
-    agent.enqueue_remessas(A)
-    agent.run_mode("transmissao", DIGITOS_DO_CARIMBO=14, GRAVAR_LOG="nao", GRAVAR_ERR="nao")
-    agent.assert_final_state(A, "transmitido", delivery_count=1)
 
 
 @pytest.mark.parametrize(
@@ -216,7 +203,7 @@ def test_name_with_regex_and_shell_characters_is_escaped(agent):
     agent.enqueue_remessas(name)
     agent.run_mode("transmissao")
     agent.assert_final_state(name, "transmitido", delivery_count=1)
-    assert agent.list_client_runs()[0][-3] == r"^PAG_\(a\+b\) \[1\]\{2\}\^\$&%PATH%;'ç\.REM$"
+    assert agent.list_transfer_runs()[0][-3] == r"^PAG_\(a\+b\) \[1\]\{2\}\^\$&%PATH%;'ç\.REM$"
 
 
 def test_name_that_differs_only_in_case_is_not_sent_again(agent):
@@ -288,7 +275,7 @@ def test_failed_lookup_leaves_it_queued_and_names_the_permission(agent, proxy):
     agent.enqueue_remessas(A)
     result = agent.run_mode("transmissao")
     assert result.exit_code == 70 and "s3:ListBucket" in result.output
-    assert not agent.list_client_runs() and agent.bucket.list_keys() == [f"saida/{A}"]
+    assert not agent.list_client_runs() and agent.list_public_keys() == [f"saida/{A}"]
 
 
 def test_object_deleted_or_replaced_after_its_download_is_not_sent_as_it_was(agent, proxy):
@@ -350,8 +337,8 @@ def test_other_prefixes_are_honoured(agent):
     agent.bucket.put_object(f"van/fila/{A}", b"x")
     prefixes = {"OUTBOUND": "van/fila", "PROCESSED": "van/feitos/", "STATUS": "van/estado"}
     agent.run_mode("transmissao", **{f"VAN_S3_PREFIX_{name}": value for name, value in prefixes.items()})
-    keys = [key for key in agent.bucket.list_keys() if not key.startswith("van/feitos/_van-agent/")]
-    assert keys == [f"van/estado/{A}.json", f"van/feitos/{A}"]
+    assert agent.list_public_keys() == [f"van/estado/{A}.json", f"van/feitos/{A}"]
+    assert all(key.startswith("van/") for key in agent.bucket.list_keys())
 
 
 def test_batch_shares_a_run_and_keeps_each_outcome(agent):
@@ -405,7 +392,7 @@ def test_transfer_that_the_client_repeats_is_transmitido_and_says_so(agent):
 def test_send_lines_of_another_process_since_the_intent_count(agent, proxy):
     proxy.add_hook("PUT", CLAIM_PREFIX, lambda: agent.append_log_line(Operation.SEND_START, f"saida\\{A}"))
     agent.enqueue_remessas(A)
-    agent.run_mode("transmissao", behaviour="sem-conexao")
+    agent.run_mode("transmissao", CODIGO_AO_CONECTAR_PARA_ENVIAR=10060)
     agent.assert_final_state(A, "revisao", delivery_count=0)
 
 

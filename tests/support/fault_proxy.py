@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import format_datetime, parsedate_to_datetime
-from urllib.parse import unquote, unquote_plus, urlsplit
+from urllib.parse import parse_qs, unquote, unquote_plus, urlsplit
 
 from tests.support.http_server import RecordingServer, Response
 
@@ -51,6 +51,7 @@ class FaultProxy(RecordingServer):
     """Forwards each request, unless a rule matches it. Of several matching rules the newest applies.
 
     `operation` is a result of `get_operation`, or "*". `count` limits the number of requests that a rule matches.
+    With "LIST", `key_prefix` is matched against the prefix of the listing.
     """
 
     def __init__(self, upstream_url, tls_context=None):
@@ -126,4 +127,6 @@ class FaultProxy(RecordingServer):
 
 
 def _matches(request, operation, key_prefix):
+    if operation == get_operation(request) == "LIST":
+        return parse_qs(urlsplit(request.path).query).get("prefix", [""])[0].startswith(key_prefix)
     return operation in (get_operation(request), "*") and get_key(request).startswith(key_prefix)

@@ -11,14 +11,15 @@ from van_agent.cycle.outbound.admission import (
     AdmissionAction,
     AdmissionPolicy,
     Candidate,
+    HoldHistory,
     compute_hold,
     decide_admission,
 )
 from van_agent.domain.envelope import parse_envelope
 from van_agent.domain.evidence import SpoolTraces
+from van_agent.domain.incidents import DecisionKind, Incident, IncidentKind, OperatorDecision
 from van_agent.domain.refusals import Hold
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.decisions import DecisionKind, OperatorDecision
 from van_agent.ledger.remessas import RemessaRecord
 
 NOW = CREATED_AT
@@ -34,6 +35,7 @@ QUEUED = ObjectMetadata(f"saida/{A}", '"etag"', 968, NOW - HOUR, "a" * 64)
 OLD_QUEUED = QUEUED._replace(modified=NOW - DAY - SECOND)
 OUTCOME = parse_envelope(format_go_envelope(A, "falha").decode())
 DONE = RemessaRecord(name=A, state="done", status="transmitido", registered_at=NOW)
+AGE_HOLD, CONTENT_HOLD = Hold(True), Hold(False, (B,))
 IN_BACKUP, IN_OUTBOUND, IN_WITHDRAWN = SpoolTraces(backup=[A]), SpoolTraces(outbound=[A]), SpoolTraces(withdrawn=[A])
 
 
@@ -47,9 +49,17 @@ def build_claim(token="theirs", *, age=timedelta(), **fields):
     return Versioned(claim, ObjectMetadata(get_claim_key(A), '"claim"', 1, NOW - age))
 
 
-def build_release(*, age=timedelta(), sha256=QUEUED.sha256, **fields):
+def build_holds(hold, *, open_ids=(), release=None):
+    incident = Incident(kind=IncidentKind.HOLD, name=A, occurrence="000001", timestamp=NOW).replace_hold(hold)
+    return HoldHistory(open_ids, "000002", incident, release)
+
+
+def build_released_holds(hold, *, age=timedelta(), sha256=QUEUED.sha256):
     author = {"user": "U", "machine": "M", "timestamp": NOW - age}
-    return OperatorDecision(kind=DecisionKind.RELEASE, name=A, sha256=sha256, **author, **fields)
+    return build_holds(hold, release=OperatorDecision(kind=DecisionKind.RELEASE, name=A, sha256=sha256, **author))
+
+
+OPEN_HOLDS = build_holds(AGE_HOLD, open_ids=("000001",))
 
 
 def admit_facts(*, name=A, queued=QUEUED, traces=None, **facts):
@@ -88,11 +98,20 @@ ADMISSION_CASES = {
     "rule 6": ({"outcome": OUTCOME, "stored_claim": build_claim()}, "FINISH_MOVE"),
     "rule 6, other ETag": ({"outcome": OUTCOME, "stored_claim": build_claim(etag='"x"')}, "PUBLISH_DUPLICATE"),
     "rule 6, other time": ({"outcome": OUTCOME, "stored_claim": build_claim(queued_at=NOW - DAY)}, "PUBLISH_DUPLICATE"),
+    "rule 6, no token": ({"outcome": OUTCOME, "record": DONE}, "FINISH_MOVE"),
+    "rule 6, no token, newer object": (
+        {"outcome": OUTCOME, "record": DONE, "queued": QUEUED._replace(modified=NOW + SECOND)},
+        "PUBLISH_DUPLICATE",
+    ),
+    "rule 6, no token, other bytes": ({"outcome": OUTCOME, "record": DONE, "traces": IN_BACKUP}, "PUBLISH_DUPLICATE"),
     "in falhas": ({"final_prefixes": ["falhas/"]}, "REVIEW_UNRECORDED_TRACES"),
     "trace of an invalid name": ({"name": INVALID_NAME, "traces": IN_WITHDRAWN}, "REVIEW_UNRECORDED_TRACES"),
     "old and invalid": ({"name": INVALID_NAME, "queued": OLD_QUEUED}, "REFUSE"),
     "old": ({"queued": OLD_QUEUED}, "HOLD"),
-    "old and released": ({"queued": OLD_QUEUED, "releases": [build_release(covers_age=True)]}, "SEND"),
+    "old and released": ({"queued": OLD_QUEUED, "holds": build_released_holds(AGE_HOLD)}, "SEND"),
+    "open hold on a new object": ({"holds": OPEN_HOLDS}, "AWAIT_RELEASE"),
+    "open hold on an empty object": ({"holds": OPEN_HOLDS, "queued": QUEUED._replace(size=0)}, "AWAIT_RELEASE"),
+    "open hold, with a trace": ({"holds": OPEN_HOLDS, "traces": IN_BACKUP}, "REVIEW_UNRECORDED_TRACES"),
 }
 
 
@@ -117,41 +136,33 @@ def test_refusal_reasons_and_their_order(name, size, expected_reason):
 
 
 HOLD_CASES = {
-    "at the age limit": ({"queued": QUEUED._replace(modified=NOW - DAY)}, Hold()),
-    "over the age limit": ({"queued": OLD_QUEUED}, Hold(True)),
-    "other name, no falha": ({"failure_times": {B: None}}, Hold(False, (B,))),
-    "other name, later falha": ({"failure_times": {B: QUEUED.modified + SECOND}}, Hold(False, (B,))),
-    "other name, simultaneous falha": ({"failure_times": {B: QUEUED.modified}}, Hold()),
-    "one of two names failed": ({"failure_times": {B: NOW - DAY, C: None}}, Hold(False, (C,))),
-    "release of other bytes": (
-        {"queued": OLD_QUEUED, "releases": [build_release(covers_age=True, sha256="b" * 64)]},
-        Hold(True),
+    "at the age limit": ({"queued": QUEUED._replace(modified=NOW - DAY)}, None),
+    "over the age limit": ({"queued": OLD_QUEUED}, AGE_HOLD),
+    "other name": ({"same_content_names": [B]}, CONTENT_HOLD),
+    "closed with no release": ({"holds": build_holds(CONTENT_HOLD)}, CONTENT_HOLD),
+    "release of other bytes": ({"holds": build_released_holds(AGE_HOLD, sha256="b" * 64)}, AGE_HOLD),
+    "release at its limit": ({"queued": OLD_QUEUED, "holds": build_released_holds(AGE_HOLD, age=DAY)}, None),
+    "expired release": ({"holds": build_released_holds(AGE_HOLD, age=DAY + SECOND)}, AGE_HOLD),
+    "content release": ({"same_content_names": [B.lower()], "holds": build_released_holds(CONTENT_HOLD)}, None),
+    "age release, then a copy": (
+        {"same_content_names": [B], "holds": build_released_holds(AGE_HOLD)},
+        Hold(True, (B,)),
     ),
-    "release at its limit": ({"queued": OLD_QUEUED, "releases": [build_release(covers_age=True, age=DAY)]}, Hold()),
-    "lapsed release": (
-        {"queued": OLD_QUEUED, "releases": [build_release(covers_age=True, age=DAY + SECOND)]},
-        Hold(True),
+    "content release, then age": (
+        {"queued": OLD_QUEUED, "holds": build_released_holds(CONTENT_HOLD)},
+        Hold(True, (B,)),
     ),
-    "age release, content hold": (
-        {"queued": OLD_QUEUED, "failure_times": {B: None}, "releases": [build_release(covers_age=True)]},
-        Hold(False, (B,)),
-    ),
-    "content release, age hold": (
-        {"queued": OLD_QUEUED, "failure_times": {B: None}, "releases": [build_release(covered_names=[B])]},
-        Hold(True),
-    ),
-    "name added after the release": (
-        {"failure_times": {B: None, C: None}, "releases": [build_release(covered_names=[B])]},
-        Hold(False, (C,)),
+    "content release, then another copy": (
+        {"same_content_names": [C], "holds": build_released_holds(CONTENT_HOLD)},
+        Hold(False, (B, C)),
     ),
 }
 
 
 @pytest.mark.parametrize(("facts", "expected_hold"), HOLD_CASES.values(), ids=HOLD_CASES)
-def test_holds_that_no_release_covers(facts, expected_hold):
+def test_next_hold_keeps_earlier_reasons_unless_a_valid_release_covers_all(facts, expected_hold):
     assert compute_hold(Candidate(**{"name": A, "queued": QUEUED} | facts), (), POLICY, NOW) == expected_hold
 
 
-def test_backup_copy_holds_even_if_its_name_has_an_earlier_falha():
-    candidate = Candidate(A, QUEUED, failure_times={B: NOW - DAY})
-    assert compute_hold(candidate, [B], POLICY, NOW) == Hold(False, (B,))
+def test_name_known_from_both_the_index_and_backup_is_one_reason():
+    assert compute_hold(Candidate(A, QUEUED, same_content_names=[B]), [B, C], POLICY, NOW) == Hold(False, (B, C))

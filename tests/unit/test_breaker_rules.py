@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.evidence import build_evidence, build_run
 from van_agent.domain.breaker_rules import BlockReason, RunFailure, find_block_reason, find_run_failure
+from van_agent.domain.client_run import RunKind
 from van_agent.domain.codes import CodeClass, classify_code
 from van_agent.domain.evidence import SpoolState
 from van_agent.messages.connection import describe_failed_run
@@ -39,6 +40,37 @@ def test_code_classes_at_their_boundaries(expected_class, codes):
 def test_result_file_decides_then_the_last_attempt_then_the_exit_code(log, result_code, exit_code, expected_failure):
     run = build_run(log, result_code, exit_code=exit_code)
     assert find_run_failure(run, [], has_received=False) is expected_failure
+
+
+@pytest.mark.parametrize(
+    ("log", "result_code", "has_succeeded"),
+    [
+        ("connect disconnect", 2, True),
+        ("connect disconnect:401", 401, True),
+        ("connect", None, True),
+        ("connect disconnect", 504, False),
+        ("connect disconnect:10054", 10054, False),
+        ("connect:10060", 10060, False),
+        ("", 2, False),
+    ],
+)
+def test_probe_that_connected_succeeded_unless_a_code_says_that_the_connection_failed(log, result_code, has_succeeded):
+    run = build_run(log, result_code, kind=RunKind.PROBE)
+    assert (find_run_failure(run, [], has_received=False) is None) is has_succeeded
+
+
+@pytest.mark.parametrize(
+    ("log", "result_code", "has_received", "expected_failure"),
+    [
+        ("", None, False, RunFailure.NO_EVIDENCE),
+        ("", None, True, None),
+        ("", 0, False, None),
+        ("connect", None, False, None),
+    ],
+)
+def test_exit_code_0_is_no_evidence_from_a_client_known_to_leave_some(log, result_code, has_received, expected_failure):
+    run = build_run(log, result_code, exit_code=0)
+    assert find_run_failure(run, [], has_received=has_received, expects_evidence=True) is expected_failure
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,10 @@ def test_resolutions_that_close_each_kind(kind):
     assert closing_resolutions == exceptions.get(kind, ["enviado", "nao-enviado", "ciente"])
 
 
+def test_only_acknowledgement_closes_a_hold_whose_object_left_the_queue():
+    assert [item for item in Resolution if is_closed_by(IncidentKind.HOLD, item, is_queued=False)] == ["ciente"]
+
+
 @pytest.mark.parametrize(
     ("status", "detail", "log", "expected_kinds"),
     [

@@ -39,14 +39,14 @@ def test_name_defects(expected_defect, file_names):
         ("20260827144136918", True),
         ("20280229000000", True),
         ("2026082714413", False),
-        ("202608271441369180", False),
+        ("202608271441369180", True),
         ("20270229000000", False),
         ("20260827244136", False),
         ("27082026144136", False),
         ("2026082714413\u0666", False),
     ],
 )
-def test_client_stamp_is_a_real_date_of_14_to_17_digits(suffix, is_client_stamp):
+def test_client_stamp_is_a_real_date_of_14_or_more_digits(suffix, is_client_stamp):
     assert (names.strip_client_stamp(f"A.REM.{suffix}") == "A.REM") is is_client_stamp
 
 

@@ -137,16 +137,15 @@ def test_refusal_of_another_file_is_not_this_files_cause():
 
 
 @pytest.mark.parametrize(
-    ("traces", "has_verified_backup", "expected_status"),
+    ("traces", "expected_status"),
     [
-        (SpoolTraces(backup=[A]), True, "transmitido"),
-        (SpoolTraces(backup=[A]), False, "revisao"),
-        (SpoolTraces(backup=[A], outbound=[A]), True, "revisao"),
-        (SpoolTraces(backup=[A], withdrawn=[A]), True, "revisao"),
-        (SpoolTraces(), False, "revisao"),
+        (SpoolTraces(backup=[A], verified_copy=A), "transmitido"),
+        (SpoolTraces(backup=[A]), "revisao"),
+        (SpoolTraces(backup=[A], verified_copy=A, outbound=[A]), "revisao"),
+        (SpoolTraces(backup=[A], verified_copy=A, withdrawn=[A]), "revisao"),
+        (SpoolTraces(), "revisao"),
     ],
 )
 @pytest.mark.parametrize("log", ["", "start end", "start end:401"])
-def test_interrupted_send_depends_on_the_bytes_alone(traces, has_verified_backup, log, expected_status):
-    evidence = InterruptedSendEvidence(traces, has_verified_backup, build_lines(log))
-    assert classify_interrupted_send(evidence) == expected_status
+def test_interrupted_send_depends_on_the_bytes_alone(traces, log, expected_status):
+    assert classify_interrupted_send(InterruptedSendEvidence(traces, build_lines(log))) == expected_status
