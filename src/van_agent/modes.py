@@ -58,7 +58,7 @@ _ROWS = (
     Mode("agendamento", "commands.schedule:write_tasks", ("destino",), **_OFFLINE),
     Mode("situacao", "commands.health:check_health", **_QUERY),
     Mode("conferir", "commands.inspection:inspect_file", ("arquivo",), **_QUERY),
-    Mode("extrato", "commands.statement.command:deliver_statement", (), ("de", "ate", "destino"), **_QUERY),
+    Mode("extrato", "commands.statement:deliver_statement", (), ("de", "ate", "destino"), **_QUERY),
     Mode("pausar", "commands.decisions:pause_transmission", ("motivo",), **_PAUSE),
     Mode("retomar", "commands.decisions:resume_transmission", (), ("motivo",), **_PAUSE),
     Mode("cancelar", "commands.decisions:cancel_remessas", ("arquivo", "motivo"), **_DECISION),

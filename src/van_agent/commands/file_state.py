@@ -5,6 +5,10 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from van_agent.system import clock
+from van_agent.bucket.store import MAX_PAGE_SIZE
+from van_agent.messages.inspection import describe_admission
 from typing import NamedTuple
 
 from van_agent.bucket.bucket import Bucket
@@ -38,6 +42,8 @@ MAX_BUCKET_FAILURES = 10
 # Downloads are limited by the processor, and each thread's buffers add to the peak memory.
 _THREAD_COUNT = 12
 _BUFFER_SIZE = 64
+# For more names, one listing of all decisions shows which have any.
+_MAX_DECISION_LISTINGS = 50
 _NO_TRACES = SpoolTraces()
 
 
@@ -75,6 +81,15 @@ class RemessaState:
         return self.admission is not None and (
             self.admission.action is AdmissionAction.SEND or bool(self.admission.reason)
         )
+
+    @property
+    def is_queued_again(self) -> bool:
+        """The queued object may be another than the one that its outcome is about."""
+        if not (self.queued and self.admission):
+            return self.queued is not None
+        if self.admission.action is AdmissionAction.PUBLISH_RECORDED_OUTCOME and self.record:
+            return self.queued.modified > self.record.registered_at
+        return self.admission.action is AdmissionAction.PUBLISH_DUPLICATE
 
     @property
     def outcome(self) -> Envelope | None:
@@ -129,7 +144,7 @@ class RemessaState:
             (is_failure, Diagnosis.NOT_SENT),
             (status, Diagnosis.IN_DOUBT),
             (self.claim or self.record, Diagnosis.UNDECIDED),
-            (self.queued or any(self.traces), Diagnosis.ATTEMPTED),
+            (self.queued or any(self.traces), Diagnosis.TRACES_ONLY),
         )
         return next((diagnosis for applies, diagnosis in rules if applies), Diagnosis.NO_TRACE)
 
@@ -145,6 +160,8 @@ class StateReader:
         # Once set, no further request is made.
         self.bucket_error: StorageError | None = None
         self._bucket_failure_count, self._lock = 0, threading.Lock()
+        self._incident_states: dict[str | None, list[IncidentState]] = {}
+        self._has_all_incidents = False
 
     @property
     def bucket(self) -> Bucket:
@@ -194,23 +211,37 @@ class StateReader:
             self.bucket_error = error
             return {}
 
-    @functools.cached_property
-    def _incident_states(self) -> list[IncidentState]:
-        with self.isolate_errors(Subject.INCIDENTS):
-            for group in self.machine.ledger.waiting.groups.values() if self.machine else ():
-                if group.error:
-                    self.record_error(Subject.INCIDENTS, group.error)
-            with self.isolate_errors(Subject.INCIDENTS):
-                return self.bucket.incidents.list_incidents()
-            return self._bucket.incidents.list_incidents(is_local=True)
-        return []
+    def list_objects(self, prefix: str, start_after: str, end: str | None) -> Iterator[ObjectMetadata]:
+        """Those whose key is between the bounds, with progress."""
+        for count, item in enumerate(self.bucket.store.list_objects(prefix, start_after=start_after), start=1):
+            if end and item.key >= end:
+                break
+            if count % MAX_PAGE_SIZE == 0:
+                self.reporter.report_progress(count, 0)
+            yield item
 
-    def list_open_incidents(self, names: Collection[str] | None = None) -> list[OpenIncident]:
-        """In the bucket or waiting in the ledger, oldest first. With `names`, only those about them."""
-        hashes = None if names is None else set(map(hash_text, names))
-        states = [
-            item for item in self._incident_states if item.is_open and (hashes is None or item.name_hash in hashes)
-        ]
+    def list_reception_keys(self, start: datetime | None, end: datetime | None) -> Iterator[str]:
+        """These keys start with their time."""
+        first, last = (at and self.keys.build_reception_prefix(clock.format_stamp(at)) for at in (start, end))
+        for item in self.list_objects(self.keys.build_reception_prefix(), first or "", last):
+            yield item.key
+
+    def list_incident_states(self, name: str | None = None) -> list[IncidentState]:
+        """Open and closed. With `name`, only those about it, at the cost of one small listing."""
+        if name not in self._incident_states:
+            self._incident_states[name], self._has_all_incidents = [], False
+            with self.isolate_errors(Subject.INCIDENTS):
+                for group in self.machine.ledger.waiting.groups.values() if self.machine and not name else ():
+                    if group.error:
+                        self.record_error(Subject.INCIDENTS, group.error)
+                self._incident_states[name] = self._bucket.incidents.list_incidents(name, is_local=True)
+                self._incident_states[name] = self.bucket.incidents.list_incidents(name)
+                self._has_all_incidents = True
+        return self._incident_states[name]
+
+    def list_open_incidents(self, name: str | None = None) -> list[OpenIncident]:
+        """In the bucket or waiting in the ledger, oldest first."""
+        states = [state for state in self.list_incident_states(name) if state.is_open]
         incidents = filter(None, self.map_items(self._read_incident, states))
         return sorted(incidents, key=lambda item: (item.incident.timestamp, item.incident.name))
 
@@ -254,6 +285,12 @@ class StateReader:
                     break
         return results
 
+    def describe_admission(self, state: RemessaState) -> str:
+        """Why the next cycle will hold or refuse it, if it will."""
+        if not (state.admission and state.queued):
+            return ""
+        return describe_admission(state.admission.reason, state.name, state.queued.size, self.policy.max_name_length)
+
     # Any remessa
 
     def read_remessas(
@@ -263,46 +300,48 @@ class StateReader:
         snapshot, decided_hashes = None, None
         with self.isolate_errors(Subject.BACKUP):
             if self.machine and outcomes:
-                unread_snapshot = self.machine.spool.take_snapshot(outcomes)
-                unread_snapshot.refresh_snapshot()
+                (unread_snapshot := self.machine.spool.take_snapshot(outcomes)).refresh_snapshot()
                 snapshot = unread_snapshot
         with self.isolate_errors(Subject.INCIDENTS):
-            if len(outcomes) > 1:
+            if len(outcomes) > _MAX_DECISION_LISTINGS:
                 waiting_groups = self.machine.ledger.waiting.groups if self.machine else {}
                 decided_hashes = self.bucket.decisions.list_decided_hashes().union(waiting_groups)
-        disputed_hashes = {
-            item.name_hash for item in self._incident_states if item.kind is IncidentKind.CONTRADICTED_FAILURE
-        }
+        incidents = self.list_incident_states(next(iter(outcomes)) if len(outcomes) == 1 else None)
+        disputed_hashes = {item.name_hash for item in incidents if item.kind is IncidentKind.CONTRADICTED_FAILURE}
 
         def read_remessa(name: str) -> RemessaState:
-            state = RemessaState(
-                name, self.listing.get(name), published=outcomes[name], is_bucket_only=not self.machine
-            )
-            state.is_disputed = hash_text(name) in disputed_hashes
+            state = RemessaState(name, self.listing.get(name), published=outcomes[name])
+            state.is_bucket_only, state.is_disputed = not self.machine, hash_text(name) in disputed_hashes
+            state.is_complete = self._has_all_incidents and queue.get(name, True) is not None
             if admitted := queue.get(name):
                 state.queued, state.admission = admitted.candidate.queued, admitted.decision
             if state.published and state.is_untried:  # A cancellation that stopped before it closed the hold.
-                state.admission = None
+                state.admission = AdmissionDecision(AdmissionAction.FINISH_MOVE)
             if decided_hashes is None or hash_text(name) in decided_hashes:
                 with self.isolate_errors(name, state):
                     state.decisions = self.bucket.decisions.list_decisions(name)
             if not (state.is_untried or find_name_defect(name)):
                 self._read_attempt(state, snapshot)
-            if name in queue and not admitted:
-                state.is_complete = False
             return state
 
         # Only a log line can still overturn these, and one search of the log serves them all.
         unsent_states = []
         for state in self.map_items(read_remessa, outcomes):
-            if self.machine and state.diagnosis.conclusion is Conclusion.NOT_SENT:
+            if state.diagnosis.conclusion is Conclusion.NOT_SENT:
                 unsent_states.append(state)
             else:
                 yield state
         with self.isolate_errors(Subject.LOG, *unsent_states):
-            for state in unsent_states if self.machine else ():
-                state.log_lines = list(self.machine.spool.log.search_lines(state.name)) if self.machine else None
+            lines = self.search_log([state.name for state in unsent_states], None)
+            for state in unsent_states:
+                state.log_lines = [line for line in lines if line.matches_name(state.name)]
         yield from unsent_states
+
+    def search_log(self, names: Sequence[str], since: datetime | None) -> list[LogLine]:
+        if not (self.machine and names):
+            return []
+        lines = self.machine.spool.log.search_lines(*names, modified_since=since, on_progress=self.reporter.report_progress)
+        return [line for line in lines if line.is_send or line.is_receive]
 
     def _read_attempt(self, state: RemessaState, snapshot: SpoolSnapshot | None) -> None:
         """One source that fails must not hide the proof of a send in another."""
@@ -321,9 +360,24 @@ class StateReader:
             candidate = Candidate(name, None, state.record, stored_claim=stored, is_claim_token_unused=is_unused)
             state.claim, state.record = candidate.claim, None if candidate.has_abandoned_intent else state.record
         with self.isolate_errors(name, state):
-            if snapshot:
-                # A `transmitido` needs no copy to prove it.
-                sha256 = None if state.status is TransferStatus.SENT else state.expected_sha256
-                state.traces = snapshot.get_traces(name, sha256)
+            if snapshot and ledger:
+                traces = snapshot.get_traces(name, state.expected_sha256)
+                is_known = state.queued or state.outcome or state.record or state.claim
+
+                def is_own_entry(entry: str) -> bool:
+                    """The client may change the letter case, but the entry may also be another remessa's."""
+                    is_alias = is_known and not ledger.remessas.has_record(entry[: len(name)])
+                    return bool(entry.startswith(name) or entry == traces.verified_copy or is_alias)
+
+                outbound, backup, withdrawn = (list(filter(is_own_entry, entries)) for entries in traces[:3])
+                state.traces = SpoolTraces(outbound, backup, withdrawn, traces.verified_copy)
             elif ledger:
                 state.is_complete = False
+
+
+def parse_execution_time(envelope: Envelope) -> datetime | None:
+    with contextlib.suppress(ValueError, OverflowError, OSError):
+        timestamp = datetime.fromisoformat(envelope.executed_at)
+        # The conversion fails here, and not in a later step, for a year that the platform cannot represent.
+        return clock.convert_to_local(timestamp.replace(tzinfo=timestamp.tzinfo or UTC)).astimezone(UTC)
+    return None

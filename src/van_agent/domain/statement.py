@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from typing import NamedTuple
 
-from van_agent.domain.incidents import Resolution
+from van_agent.domain.diagnosis import Diagnosis
+from van_agent.domain.incidents import Incident, Resolution
 from van_agent.system import clock
 
 
@@ -48,25 +49,35 @@ class StatementRow:
     timestamp: datetime
     direction: Direction
     state: FileState
+    diagnosis: Diagnosis
     size: int | None = None
     sha256: str | None = None
     proof: Proof = Proof.ABSENT
     resolution: Resolution | None = None
+    # It repeats a name or a content that has its own row, so no total may count it as another payment.
+    is_repetition: bool = False
     requires_operator: bool = False
     notes: tuple[str, ...] = ()
     decisions: tuple[str, ...] = ()
-    # The key of the row's envelope, published or not.
+    # The stamped key of its envelope, by which an incident may refer to it.
     status_key: str | None = None
-    # Where the bucket should hold the file's bytes.
-    object_key: str | None = None
+
+    @property
+    def category(self) -> str:
+        """The conclusion, with the distinctions that treasury needs."""
+        if self.is_repetition:
+            return FileState.DUPLICATE
+        return {Diagnosis.CANCELLED: "cancelada", Diagnosis.HELD: FileState.HELD}.get(
+            self.diagnosis, self.diagnosis.conclusion
+        )
 
     def add_note(self, note: str, *, requires_operator: bool = False) -> None:
         # Notes are shown in one paragraph, and a `detalhe` may end with free text.
         self.notes += (note if note.endswith((".", "!", "?")) else f"{note}.",)
         self.requires_operator |= requires_operator
 
-    def to_event_data(self) -> dict[str, object]:
-        """The contract's fields in its order, and then ours."""
+    def to_columns(self) -> dict[str, object]:
+        """In the order of the CSV, where a new column goes last."""
         return {
             "arquivo": self.name,
             "horario": clock.format_iso(self.timestamp),
@@ -79,6 +90,7 @@ class StatementRow:
             "atencao": self.requires_operator,
             "observacao": " ".join(self.notes),
             "decisoes": list(self.decisions),
+            "conclusao": self.diagnosis.conclusion,
         }
 
 
@@ -86,19 +98,13 @@ class Statement(NamedTuple):
     period: Period
     generated_at: datetime
     machine: str
+    is_bucket_only: bool
     # Oldest first.
     rows: Sequence[StatementRow]
-    # The name and description of each open incident that is about none of `rows`.
-    other_incidents: Sequence[tuple[str, str]]
+    # The open incidents that are about none of `rows`.
+    other_incidents: Sequence[Incident]
     # What could not be read. Any entry makes the statement partial.
     gaps: Sequence[str]
 
-    def count_states(self) -> dict[tuple[Direction, FileState], int]:
-        """In the order of the enumerations, without zeros."""
-        counts = collections.Counter((row.direction, row.state) for row in self.rows)
-        keys = ((direction, state) for direction in Direction for state in FileState)
-        return {key: counts[key] for key in keys if counts[key]}
-
-    def count_proofs(self) -> dict[Proof, int]:
-        counts = collections.Counter(row.proof for row in self.rows)
-        return {proof: counts[proof] for proof in Proof}
+    def count_rows(self, attribute: str) -> collections.Counter[str]:
+        return collections.Counter(getattr(row, attribute) for row in self.rows)

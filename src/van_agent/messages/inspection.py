@@ -1,11 +1,17 @@
-"""The timeline and the conclusion of `conferir`."""
+"""The facts that `conferir` lists, and each diagnosis with its advice, which `extrato` shows too."""
 
 import enum
 from datetime import datetime
 
 from van_agent.domain.diagnosis import Diagnosis
+from van_agent.domain.envelope import Envelope, TransferStatus
 from van_agent.domain.events import Message
+from van_agent.domain.incidents import IncidentKind
 from van_agent.domain.log_line import LogLine, Operation
+from van_agent.domain.names import NameDefect
+from van_agent.domain.refusals import Hold, RefusalReason
+from van_agent.messages import details, incidents, transmission
+from van_agent.messages.common import CHECK_LOG_SETTINGS, MOVE_MANUALLY
 from van_agent.messages.connection import describe_code
 from van_agent.system import clock
 
@@ -28,26 +34,12 @@ class Source(enum.StrEnum):
 
 
 CONCLUSION = "conclusão"
-COPIES = "cópias"
 SIMILAR_NAMES = "nomes parecidos"
-SOURCE_UNAVAILABLE = "a consulta falhou"
 SIMILAR_NAMES_FOUND = Message("talvez você procure um destes")
-COPIES_MATCH = Message("{count} conferida(s), com o SHA-256 registrado: {sha256}")
-COPIES_DIFFER = Message("o conteúdo diverge do SHA-256 registrado, {sha256}", "Descubra quem alterou estas cópias:")
-
-RECORD_DONE = "concluída com o desfecho {status}"
-RECORD_INTENT = "envio iniciado, ainda sem desfecho"
-CONTENT_RECORD = "conteúdo indexado com o nome {name}, em {key}"
-OUTBOX_ENTRY = "falta concluir {key}, com {status}: {detail}"
-DECISION = "{kind}, por {user} em {machine}: {reason}"
-OPEN_INCIDENT = "{kind}, ainda aberta"
 FILE = "{location} ({size} bytes)"
-CLAIM = "feita pela máquina {machine}"
-UNUSED_CLAIM = "feita por esta máquina, que não chegou a usá-la"
-ENVELOPE = "{key}: {status}: {detail}"
-UNREADABLE_ENVELOPE = "{key} está ilegível"
-LOGGED_AS_SENT = "as linhas do log registram um envio com sucesso"
-LOGGED_INCONCLUSIVELY = "as linhas do log registram um envio que não terminou em recusa"
+UNFINISHED = "falta o próximo ciclo concluir este desfecho"
+# The incidents whose description would repeat the outcome or the conclusion.
+SELF_EXPLANATORY_KINDS = IncidentKind.FAILURE, IncidentKind.REVIEW, IncidentKind.HOLD, IncidentKind.QUARANTINED_RETORNO
 
 _OPERATIONS = {
     Operation.SEND_START: "início do envio",
@@ -55,78 +47,72 @@ _OPERATIONS = {
     Operation.RECEIVE_START: "início da recepção",
     Operation.RECEIVE_END: "fim da recepção",
 }
-_SENT = "ENVIADO. O arquivo saiu para o banco"
-_DO_NOT_PAY = "não pague de novo. O retorno dirá se cada conta foi paga."
-_ASK = "pergunte ao banco, e não pague de novo antes da resposta. Se há ocorrência aberta, use --modo=resolver."
-_REMOVE = "não rode o cliente; se o próximo ciclo não o tirar da SAÍDA, mova-o para outra pasta, à mão."
+_HEADLINES = {"nao-enviado": "NÃO ENVIADO", "na-fila": "NA FILA", "na-entrada": "NA ENTRADA"}
+_DO_NOT_PAY = "Não pague de novo; o retorno dirá se cada conta foi paga."
+_MARK_PAID = "Não pague de novo. No backend, a tesouraria não deve descartar a remessa, e sim dar baixa nas contas como pagas."
+_PAY_AGAIN = "Se as contas ainda são devidas, a tesouraria descarta a remessa no backend e gera outra."
+_ASK = "Pergunte ao banco; até a resposta, não descarte a remessa nem pague de novo."
+_ASK_AND_RECORD = f"{_ASK} Registre a resposta com van-agent resolver."
 _DIAGNOSES = {
-    Diagnosis.SENT: (_SENT, _DO_NOT_PAY),
-    Diagnosis.SENT_DESPITE_OUTCOME: (f"{_SENT}, mesmo que o backend o mostre como falha ou ainda na fila", _DO_NOT_PAY),
-    Diagnosis.SENT_AND_IN_OUTBOUND: (f"{_SENT}, e há outro com este nome na SAÍDA", f"{_REMOVE} E {_DO_NOT_PAY}"),
-    Diagnosis.RESOLVED_AS_SENT: ("ENVIADO, segundo o que um operador apurou", _DO_NOT_PAY),
-    Diagnosis.RESOLVED_AS_NOT_SENT: (
-        "NÃO ENVIADO, segundo o que um operador apurou",
-        "para pagar, gere outra remessa, com outro nome.",
-    ),
-    Diagnosis.IN_OUTBOUND: (
-        "DESCONHECIDO: ele está na SAÍDA, e pode ter saído ou ainda sair",
-        f"{_REMOVE} Depois, repita a consulta.",
-    ),
-    Diagnosis.PROBABLY_SENT: (
-        "DESCONHECIDO: é provável que tenha saído: o log registra o envio, mas o BACKUP não o mostra",
-        _ASK,
-    ),
-    Diagnosis.IN_DOUBT: ("DESCONHECIDO: o arquivo pode ter saído, e nada aqui prova que saiu nem que não saiu", _ASK),
-    Diagnosis.NOT_SENT: (
-        "NÃO ENVIADO. O arquivo não foi entregue ao banco, nem será",
-        "para pagar, corrija a causa e gere outra remessa, com outro nome.",
-    ),
-    Diagnosis.UNDECIDED: (
-        "DESCONHECIDO: o envio começou e ainda não tem desfecho",
-        "não pague de novo; espere o desfecho e repita a consulta.",
-    ),
-    Diagnosis.ATTEMPTED: ("DESCONHECIDO: há sinais de uma tentativa de envio, mas nenhum desfecho", _ASK),
-    Diagnosis.HELD: (
-        "NA FILA, SUSPENSA. O arquivo ainda não foi enviado",
-        "pergunte à tesouraria se as contas já foram pagas, e use --modo=liberar ou --modo=cancelar.",
-    ),
+    Diagnosis.SENT: ("Saiu para o banco", _DO_NOT_PAY),
+    Diagnosis.SENT_DESPITE_OUTCOME: ("Saiu para o banco, embora o backend mostre falha", _MARK_PAID),
+    Diagnosis.SENT_WITHOUT_OUTCOME: ("Saiu para o banco, como mostra o BACKUP, e não tem desfecho", _DO_NOT_PAY),
+    Diagnosis.SENT_AND_IN_OUTBOUND: ("Saiu para o banco, e há outro com este nome na SAÍDA", f"{MOVE_MANUALLY} {_DO_NOT_PAY}"),
+    Diagnosis.RESOLVED_AS_SENT: ("Saiu para o banco, segundo a resposta registrada", _MARK_PAID),
+    Diagnosis.NOT_SENT: ("Não foi entregue ao banco, nem será", f"Corrija a causa. {_PAY_AGAIN}"),
+    Diagnosis.CANCELLED: ("Um operador cancelou a remessa, e o agente não a enviou", _PAY_AGAIN),
+    Diagnosis.RESOLVED_AS_NOT_SENT: ("Não chegou ao banco, segundo a resposta registrada", _PAY_AGAIN),
+    Diagnosis.UNUSABLE_KEY: ("O nome é inutilizável, e o arquivo foi tirado da fila", "O backend não sabe disto: avise quem gerou o arquivo."),
     Diagnosis.QUEUED: (
-        "NA FILA. O arquivo ainda não foi enviado",
-        "veja com --modo=situacao se a fila está andando. Antes de pagar por outro meio, use --modo=cancelar.",
+        "Ainda não saiu, mesmo que o backend mostre Transmitido",
+        "Veja com van-agent situacao se a fila anda. Antes de pagar por outro meio, use van-agent cancelar.",
     ),
-    Diagnosis.REMOVED_FROM_QUEUE: (
-        "NÃO ENVIADO. O arquivo foi tirado da fila, e não há sinal de nenhuma tentativa de envio",
-        "avise quem cuida do backend, que não recebeu nenhum desfecho.",
+    Diagnosis.HELD: (
+        "Ainda não saiu, e está suspensa",
+        "Pergunte à tesouraria se as contas já foram pagas: se sim, van-agent cancelar; se não, van-agent liberar.",
     ),
-    Diagnosis.IN_INBOUND: (
-        "NA ENTRADA. O retorno chegou, e falta concluir a sua recepção",
-        "espere o próximo ciclo de recepção; se demorar, rode --modo=situacao.",
-    ),
+    Diagnosis.UNSENDABLE: ("Não saiu, e será recusada no próximo ciclo", "Avise quem gerou o arquivo."),
+    Diagnosis.IN_INBOUND: ("O retorno chegou, e falta concluir a sua recepção", "Espere o próximo ciclo; se demorar, rode van-agent situacao."),
+    Diagnosis.RECEIVED: ("O retorno está no bucket, e o log confirma que veio do banco", "Nenhum."),
+    Diagnosis.RECEIVED_UNVERIFIED: ("O retorno está no bucket, mas não foi possível confirmar a origem", CHECK_LOG_SETTINGS),
     Diagnosis.QUARANTINED: (
-        "RECEBIDO, com um envelope que não confirma a origem; o backend pode tê-lo posto em quarentena",
-        "confirme com o banco que ele o enviou, antes de tirá-lo da quarentena.",
+        "O log não confirma a origem, e o backend põe este retorno em quarentena",
+        "Ninguém pode tirá-lo de lá: peça ao banco que o reenvie.",
     ),
-    Diagnosis.RECEIVED_UNVERIFIED: (
-        "RECEBIDO. O retorno está no bucket, mas o log não permitiu confirmar a origem",
-        "confira VAN_AGENT_STCP_LOG_DIR e VAN_AGENT_STCP_TRANSFER_LOG_GLOB.",
+    Diagnosis.PROBABLY_SENT: ("É provável que tenha saído: o log registra um envio com sucesso", _ASK_AND_RECORD),
+    Diagnosis.IN_OUTBOUND: ("Está na SAÍDA, e pode ter saído ou ainda sair", "Não rode o cliente; espere o próximo ciclo e repita a consulta."),
+    Diagnosis.IN_DOUBT: ("Pode ter saído, e nada aqui prova que saiu nem que não saiu", _ASK_AND_RECORD),
+    Diagnosis.UNVERIFIED_FAILURE: (
+        "Consta como falha de um agente antigo, que chegou a publicar falha para arquivos pagos",
+        "Não pague de novo antes de consultar a máquina do agente ou o banco.",
     ),
-    Diagnosis.RECEIVED: ("RECEBIDO. O retorno está no bucket, e o log confirma que veio do banco", "nenhum."),
-    Diagnosis.ARRIVED_WITHOUT_ENVELOPE: (
-        "DESCONHECIDO: há sinais de que este retorno chegou, mas o envelope não foi achado",
-        "procure-o no backend.",
-    ),
-    Diagnosis.SOURCES_UNAVAILABLE: (
-        "DESCONHECIDO: nem todas as fontes puderam ser lidas",
-        "resolva o erro acima e repita a consulta.",
-    ),
-    Diagnosis.NO_TRACE: (
-        "DESCONHECIDO: não há nenhum vestígio deste nome",
-        "confira o nome, inclusive maiúsculas e minúsculas.",
-    ),
+    Diagnosis.UNDECIDED: ("O envio começou e ainda não tem desfecho: pode ter saído", "Não pague de novo; espere o desfecho."),
+    Diagnosis.TRACES_ONLY: ("Há vestígios deste nome, mas nenhum envelope", "Se é uma remessa, pergunte ao banco antes de pagar de novo."),
+    Diagnosis.SOURCES_UNAVAILABLE: ("Nem todas as fontes puderam ser lidas", "Não pague de novo; resolva o erro e repita a consulta."),
+    Diagnosis.NO_TRACE: ("Não há nenhum vestígio deste nome", "Confira o nome, inclusive maiúsculas e minúsculas."),
 }
 
 
-def format_timeline_subject(timestamp: datetime, source: Source) -> str:
+def describe_diagnosis(diagnosis: Diagnosis, reason: str = "") -> Message:
+    finding, advice = _DIAGNOSES[diagnosis]
+    return Message(f"{finding}: {reason.removesuffix('.')}." if reason else f"{finding}.", advice)
+
+
+def describe_conclusion(name: str, diagnosis: Diagnosis, reason: str) -> Message:
+    finding, advice = describe_diagnosis(diagnosis, reason)
+    headline = _HEADLINES.get(diagnosis.conclusion, diagnosis.conclusion.upper())
+    return Message(f"{headline}: {name}. {finding}", f"Próximo passo: {advice[0].lower()}{advice[1:]}")
+
+
+def describe_admission(reason: NameDefect | RefusalReason | Hold | None, name: str, size: int, max_length: int | None) -> str:
+    if isinstance(reason, RefusalReason):
+        return details.describe_refusal_reason(reason, name, size, max_length)
+    if isinstance(reason, Hold):
+        return transmission.describe_hold_reasons(reason)
+    return transmission.NAME_DEFECTS[reason] if reason else ""
+
+
+def format_subject(timestamp: datetime, source: Source) -> str:
     return f"{clock.convert_to_local(timestamp):%d/%m/%Y %H:%M:%S} {source}"
 
 
@@ -134,6 +120,20 @@ def describe_log_line(line: LogLine) -> str:
     return f"{_OPERATIONS[Operation(line.operation or 0)]}, {describe_code(line.result)}"
 
 
-def describe_diagnosis(diagnosis: Diagnosis) -> Message:
-    conclusion, next_step = _DIAGNOSES[diagnosis]
-    return Message(conclusion, f"Próximo passo: {next_step}")
+def describe_envelope(envelope: Envelope, key: str | None) -> str:
+    """`key` is None for one that is not published. The `detalhe` of a success would only repeat the conclusion."""
+    is_success = envelope.status in (TransferStatus.SENT, TransferStatus.RECEIVED) and ".duplicado-" not in (key or "")
+    return f"{key or 'falta publicar'}: {envelope.status}" + ("" if is_success else f": {envelope.detail}")
+
+
+def describe_claim(machine: str, *, is_in_backup: bool) -> str:
+    return f"feita pela máquina {machine}" + (", que achou o arquivo no BACKUP" if is_in_backup else "")
+
+
+def describe_record(status: TransferStatus | None) -> str:
+    return f"concluída com o desfecho {status}" if status else "envio iniciado"
+
+
+def describe_open_incident(kind: IncidentKind, *, is_acknowledged: bool) -> str:
+    state = f"{kind}, ainda aberta" + (", com ciência" if is_acknowledged else "")
+    return state if kind in SELF_EXPLANATORY_KINDS else f"{state}: {incidents.DESCRIPTIONS[kind]}"

@@ -1,79 +1,90 @@
 """The rows, totals and errors of `extrato`. The HTML page has its own text, in its template."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Mapping
 from pathlib import Path
 
-from van_agent.domain.envelope import Envelope, TransferStatus
+from van_agent.domain.diagnosis import Conclusion, Diagnosis
+from van_agent.domain.envelope import Envelope, ReceptionInfo
 from van_agent.domain.events import Message
-from van_agent.domain.incidents import IncidentKind
-from van_agent.domain.refusals import Hold
+from van_agent.domain.incidents import Incident, OperatorDecision
 from van_agent.domain.statement import Period, Proof, Statement, StatementRow
-from van_agent.messages import incidents, transmission
-from van_agent.messages.common import describe_error, format_list, format_local_time
+from van_agent.messages import incidents
+from van_agent.messages.common import describe_error, format_local_time
+from van_agent.messages.inspection import SELF_EXPLANATORY_KINDS, describe_diagnosis
 
 STATEMENT = "extrato"
 TOTALS = "totais"
-PROOF = "prova"
+INTEGRITY = "integridade das cópias"
 PARTIAL_LABEL = "EXTRATO PARCIAL"
-PARTIAL = Message(
-    "PARCIAL: nem tudo pôde ser lido, e um arquivo que falta aqui pode ter saído",
-    "Resolva os erros acima e repita.",
+PARTIAL = Message("PARCIAL: nem tudo pôde ser lido, e um arquivo que falta aqui pode ter saído", "Resolva os erros acima e repita.")
+UNREADABLE = "Um arquivo que falta aqui pode ter saído. Não foi possível ler: {gaps}"
+ENVELOPE_GONE = Message(
+    "o registro tem este desfecho, mas o bucket não tem {key}",
+    "Confira VAN_S3_BUCKET e VAN_S3_PREFIX_STATUS, e se uma regra de ciclo de vida apaga envelopes.",
 )
 WRITTEN = Message("gravado em {path}")
 MISSING_DIRECTORY = Message("--destino: a pasta {directory} não existe", "Crie-a, ou escolha outra.")
 
+# By `StatementRow.category`, in the order of the totals: a row's label, and a total's in the singular and the plural.
+CATEGORIES = {
+    "enviado": ("saiu", "remessa saiu", "remessas saíram"),
+    "desconhecido": ("pode ter saído", "remessa pode ter saído", "remessas podem ter saído"),
+    "nao-enviado": ("não saiu", "remessa não saiu", "remessas não saíram"),
+    "cancelada": ("cancelada", "remessa cancelada", "remessas canceladas"),
+    "suspensa": ("suspensa", "remessa suspensa", "remessas suspensas"),
+    "na-fila": ("na fila", "remessa na fila", "remessas na fila"),
+    "recebido": ("recebido", "retorno recebido", "retornos recebidos"),
+    "na-entrada": ("chegando", "retorno chegando", "retornos chegando"),
+    "duplicado": ("repetido", "arquivo repetido", "arquivos repetidos"),
+}
+PROOFS: dict[str, str] = {Proof.MATCHES: "íntegras", Proof.DIFFERS: "ALTERADAS", Proof.ABSENT: "não conferidas"}
+TABLE_HEADINGS = "conclusão", "horário", "estado", "cópias", "bytes", "arquivo"
+
 WILL_BE_SENT = "Ainda não saiu; será enviada."
-WILL_BE_SENT_AFTER_STOP = "Ainda não saiu; espera o fim da pausa ou do bloqueio."
-WILL_BE_REFUSED = "Será recusada, sem envio. {reason}"
-WILL_NOT_BE_SENT = "Não será enviada: {reason}."
-HAS_RECORDED_OUTCOME = "o registro já tem o desfecho {status} para este nome"
-MAY_HAVE_LEFT = "O envio começou e ainda não tem desfecho: pode ter saído, não pague de novo."
-ADMISSION_UNKNOWN = "Não foi possível saber se já saiu nem se será enviada."
-LAST_KNOWN_HOLD = "Estava suspensa no último ciclo: {detail}."
-UNPUBLISHED = "O envelope ainda não foi publicado, e o backend não sabe disto."
-PUBLICATION_UNKNOWN = "O envelope pode ainda não ter sido publicado."
+WAITS_FOR_STOP = "Ainda não saiu; espera o fim da pausa ou do bloqueio."
+UNPUBLISHED = "Falta confirmar a publicação do envelope, e o backend pode não saber disto."
 UNFINISHED = "Falta o próximo ciclo mover o arquivo."
 FROM_LEDGER = "Segundo o registro desta máquina; o envelope não foi lido."
 WAITING_RETORNO = "Chegou a esta máquina, e falta concluir a sua recepção."
-FAILURE_IN_BACKUP = "Apesar da falha, o BACKUP tem este nome: pode ter sido pago."
-COPY_DIFFERS = "Cópia com SHA-256 diferente do registrado: {copies}."
+COPY_DIFFERS = "Descubra quem alterou esta cópia, cujo SHA-256 não é o registrado: {copies}."
 COPIES_DISAGREE = "Não há SHA-256 registrado, e as cópias diferem entre si."
 HASH_NOT_RECORDED = "SHA-256 da cópia de hoje; nenhum foi registrado."
 NO_BUCKET_COPY = "Não há cópia legível em {key}."
 NOT_VERIFIED = "Nem todas as cópias puderam ser conferidas."
 
 
-def describe_envelope(envelope: Envelope, *, is_duplicate: bool) -> list[str]:
-    """Nothing for an ordinary success."""
-    if not (info := envelope.reception_info):
-        if is_duplicate:
-            return [f"O nome voltou à fila, e nada foi enviado desta vez. O primeiro desfecho foi {envelope.status}."]
-        return [] if envelope.status is TransferStatus.SENT else [envelope.detail]
-    notes = [f"Mesmo conteúdo de {info.key}."] if is_duplicate else []
-    if info.causes_quarantine:
-        return [*notes, "O log não confirma a origem, e o backend o põe em quarentena."]
-    return notes if info.is_correlated else [*notes, "O log não permitiu confirmar a origem."]
+def describe_outcome(diagnosis: Diagnosis, outcome: Envelope | None) -> str:
+    """The envelope's `detalhe` has the cause, but its advice is obsolete once more is known."""
+    is_detail_current = (diagnosis, outcome and outcome.status) in ((Diagnosis.NOT_SENT, "falha"), (Diagnosis.IN_DOUBT, "revisao"))
+    return outcome.detail if outcome and is_detail_current else " ".join(describe_diagnosis(diagnosis))
 
 
-def describe_hold(hold: Hold) -> str:
-    reasons = transmission.describe_hold_reasons(hold)
-    return f"Não saiu: {reasons}. Espera --modo=liberar ou --modo=cancelar."
+def describe_repeated_name(conclusion: Conclusion) -> str:
+    return f"O nome voltou à fila, e esta repetição não é enviada. A remessa original {CATEGORIES[conclusion][0]}."
 
 
-def describe_incident(kind: IncidentKind, opened_at: datetime, *, has_row: bool) -> str:
-    if has_row and kind in (IncidentKind.FAILURE, IncidentKind.REVIEW):  # The row's `detalhe` explains these.
+def describe_reception(info: ReceptionInfo, diagnosis: Diagnosis) -> tuple[str, ...]:
+    notes = (f"Mesmo conteúdo de {info.key}.",) if info.is_duplicate else ()
+    return notes if diagnosis is Diagnosis.RECEIVED else (*notes, *describe_diagnosis(diagnosis))
+
+
+def describe_incident(incident: Incident, *, has_row: bool = False) -> str:
+    if has_row and incident.kind in SELF_EXPLANATORY_KINDS:
         return "A ocorrência continua aberta."
-    return f"Ocorrência {kind}, aberta em {format_local_time(opened_at)}: {incidents.DESCRIPTIONS[kind]}."
+    opened_at = format_local_time(incident.timestamp)
+    return f"Ocorrência {incident.kind}, aberta em {opened_at}: {incidents.DESCRIPTIONS[incident.kind]}."
 
 
-def describe_decision(label: str, timestamp: datetime, user: str, machine: str, reason: str) -> str:
-    return f"{label}, por {user} em {machine}, {format_local_time(timestamp)}: {reason}"
+def describe_decision(decision: OperatorDecision, *, has_time: bool = False) -> str:
+    label = f"{decision.kind} {decision.resolution or ''}".strip()
+    time = f", {format_local_time(decision.timestamp)}" if has_time else ""
+    return f"{label}, por {decision.user} em {decision.machine}{time}: {decision.reason}"
 
 
 def describe_row(row: StatementRow) -> Message:
-    facts = f"{row.state} ({row.direction}, {format_local_time(row.timestamp)}, prova {row.proof})"
-    return Message(facts, " ".join([*row.notes, *(f"Decisão: {decision}" for decision in row.decisions[-1:])]))
+    facts = f"{row.direction}, {row.state}, {format_local_time(row.timestamp)}, cópias {PROOFS[row.proof]}"
+    notes = [*row.notes, *(f"Decisão: {decision}" for decision in row.decisions[-1:])]
+    return Message(f"{CATEGORIES[row.category][0]} ({facts})", " ".join(notes))
 
 
 def describe_period(period: Period) -> str:
@@ -87,18 +98,22 @@ def describe_totals(statement: Statement) -> Message:
     return Message(f"{count} arquivo{'s' if len(statement.rows) > 1 else ''} ({scope})")
 
 
-def list_totals(statement: Statement) -> list[str]:
-    counts = statement.count_states().items()
-    return [f"{direction} {state}: {format_number(count)}" for (direction, state), count in counts]
+def list_totals(statement: Statement) -> list[tuple[str, str, str]]:
+    """The category, the count and the label of each total that is not zero."""
+    counts = statement.count_rows("category")
+    return [
+        (category, format_number(counts[category]), plural if counts[category] > 1 else singular)
+        for category, (_, singular, plural) in CATEGORIES.items()
+        if counts[category]
+    ]
 
 
-def describe_proofs(counts: dict[Proof, int]) -> Message:
-    hint = "Descubra quem alterou as cópias que divergem." if counts[Proof.DIFFERS] else ""
-    return Message("; ".join(f"{proof}: {format_number(count)}" for proof, count in counts.items()), hint)
+def describe_proofs(counts: Mapping[str, int]) -> Message:
+    return Message("; ".join(f"{label} em {format_number(counts[proof])}" for proof, label in PROOFS.items() if counts[proof]))
 
 
-def describe_gaps(gaps: Sequence[str]) -> str:
-    return f"Um arquivo que falta aqui pode ter saído. Não foi possível ler: {format_list(gaps, limit=5)}"
+def describe_integrity(proof: Proof, sha256: str | None) -> str:
+    return PROOFS[proof] + (f"; SHA-256 {sha256}" if sha256 else "")
 
 
 def describe_write_failure(path: Path, error: OSError) -> Message:
