@@ -19,7 +19,7 @@ def get_conclusion(agent, name, expected_exit_code=0):
     [
         ("sucesso", "enviado"),
         ("recusa", "nao-enviado"),
-        ("sem-conexao", "nao-enviado"),
+        ("sem-conexao", "na-fila"),
         ("sumico", "desconhecido"),
         ("resposta-perdida", "desconhecido"),
     ],
@@ -32,31 +32,28 @@ def test_conclusion_follows_what_the_bank_got(agent, behaviour, expected):
     assert get_conclusion(agent, A) == expected and agent.take_snapshot() == before
 
 
-def test_remessa_moved_to_falhas_manually_was_not_sent_unless_the_log_has_an_attempt(agent):
+def test_remessa_moved_to_falhas_manually_has_no_outcome_to_rely_on(agent):
     agent.bucket.put_object(f"falhas/{A}", b"x")
-    assert get_conclusion(agent, A) == "nao-enviado"
-    agent.append_log_line(Operation.SEND_END, f"saida\\{A}", result_code=401)
     assert get_conclusion(agent, A) == "desconhecido"
 
 
-def test_interrupted_remessa_that_left_shows_every_source_in_order(agent):
+def test_interrupted_remessa_that_left_shows_each_fact_once_in_order(agent):
     agent.enqueue_remessas(A)
     agent.kill_in_phase("transmissao", "backup")
     agent.run_mode("transmissao")
     *timeline, copies, conclusion = agent.run_mode("conferir", "--arquivo", A, "--json").events
     assert copies["dados"]["prova"] == "confere"
     assert {event["dados"]["fonte"] for event in timeline} == {
-        "registro",
         "reserva",
         "ocorrência",
         "BACKUP",
         "log",
-        "diário",
         "bucket",
         "envelope",
     }
     assert (timestamps := [event["dados"]["horario"] for event in timeline]) == sorted(timestamps)
     assert list_file_names(agent.backup_directory)[0] in str(timeline) and f"processados/{A}" in str(timeline)
+    assert sum("transmitido" in event["texto"] for event in timeline) == 1
     assert conclusion["texto"].startswith("ENVIADO") and "não pague de novo" in conclusion["dica"]
 
 

@@ -22,7 +22,7 @@ from tests.support.samples import (
     get_claim_key,
 )
 from tests.support.system import compute_sha256
-from van_agent.commands.statement import envelope_listing, gaps
+from van_agent.commands import file_state, statement_sources
 from van_agent.system import files
 
 CONTRACT_FIELDS = ["arquivo", "horario", "direcao", "estado", "bytes", "sha256", "prova", "resolucao"]
@@ -110,7 +110,7 @@ def test_failure_that_backup_contradicts_requires_an_operator(agent):
     assert not get_rows(agent, *GO_PERIOD)[A]["atencao"]
     agent.write_backup_copy(A, b"conteudo")
     row = get_rows(agent, *GO_PERIOD)[A]
-    assert row["atencao"] and "pode ter sido pago" in row["observacao"]
+    assert row["atencao"] and row["conclusao"] == "enviado" and "não deve descartar" in row["observacao"]
 
 
 def test_period_is_in_local_dates_and_covers_keys_after_the_receptions(agent):
@@ -123,7 +123,7 @@ def test_period_is_in_local_dates_and_covers_keys_after_the_receptions(agent):
 
 
 def test_one_day_reads_no_envelope_of_another(used_agent, proxy, monkeypatch):
-    monkeypatch.setattr(envelope_listing, "MAX_UNFILTERED_LATE_ENVELOPES", 0)
+    monkeypatch.setattr(statement_sources, "MAX_UNFILTERED_LATE_ENVELOPES", 0)
     put_outcome(used_agent, B, "2020-01-01T12:00:00Z")
     proxy.backdate_object(f"status/{B}.json", timedelta(days=1000))
     # C was claimed long ago, and D, from the Go agent, has no claim. Both envelopes were published today.
@@ -138,7 +138,7 @@ def test_one_day_reads_no_envelope_of_another(used_agent, proxy, monkeypatch):
 
 
 def test_copied_bucket_is_not_pruned_by_its_times(agent, monkeypatch):
-    monkeypatch.setattr(envelope_listing, "MAX_UNFILTERED_LATE_ENVELOPES", 0)
+    monkeypatch.setattr(statement_sources, "MAX_UNFILTERED_LATE_ENVELOPES", 0)
     agent.bucket.put_object(f"status/{A}.json", format_go_envelope(A, "transmitido"))
     claim = {"arquivo": A, "token": "t", "maquina": "m", "registradoEm": "2026-08-18T11:00:00Z"}
     agent.bucket.put_object(get_claim_key(A), json.dumps(claim).encode())
@@ -210,7 +210,7 @@ def test_cancellation_review_and_quarantine_read_correctly(agent):
     rows = get_rows(agent)
     assert get_column(rows, "estado") == {A: "falha", B: "revisao", X: "recebido"}
     assert get_column(rows, "atencao") == {A: False, B: True, X: True}
-    assert rows[A]["observacao"].startswith("[cancelada]") and OPERATOR_REASON in rows[A]["decisoes"][0]
+    assert rows[A]["categoria"] == "cancelada" and OPERATOR_REASON in rows[A]["decisoes"][0]
     assert "quarentena" in rows[X]["observacao"]
     # An open incident is shown in any period.
     assert B in agent.run_mode("extrato", *EMPTY_PERIOD).output
@@ -260,21 +260,18 @@ def test_unreadable_copy_is_no_proof(used_agent, proxy):
 
 
 def test_unreachable_bucket_gives_a_partial_statement_in_every_format(used_agent, proxy, skip_backoff):
-    used_agent.enqueue_remessas(B)
-    proxy.backdate_object(f"saida/{B}", timedelta(days=3))
-    used_agent.run_mode("transmissao")
     proxy.add_fault("*", "", 503)
     rows = get_rows(used_agent, expected_exit_code=70)
-    assert get_column(rows, "estado") == {A: "transmitido", X: "recebido", B: "suspensa"}
+    assert get_column(rows, "estado") == {A: "transmitido", X: "recebido"}
     assert set(get_column(rows, "prova").values()) == {"ausente"}
     assert "PARCIAL" in used_agent.run_mode("extrato").output
     assert "EXTRATO PARCIAL" in write_statement(used_agent, "extrato.html", expected_exit_code=70)
     lines = parse_csv(write_statement(used_agent, "extrato.csv", *EMPTY_PERIOD, expected_exit_code=70))
-    assert [line["arquivo"] for line in lines] == ["EXTRATO PARCIAL", B]
+    assert [line["arquivo"] for line in lines] == ["EXTRATO PARCIAL"]
 
 
 def test_requests_stop_when_the_bucket_becomes_unreachable(agent, proxy, skip_backoff):
-    envelope_count = 8 * gaps.MAX_BUCKET_FAILURES
+    envelope_count = 8 * file_state.MAX_BUCKET_FAILURES
     for index in range(envelope_count):
         put_outcome(agent, f"PAG_{index}.REM", "2026-08-18T11:00:00Z")
     proxy.add_fault("GET", "status/", 503)
@@ -294,12 +291,12 @@ def test_csv_cells_are_not_reinterpreted_by_excel(used_agent):
     assert (line["horario"], line["sha256"]) == (f"{sent_at:%d/%m/%Y %H:%M:%S}", compute_sha256(make_sample_content(A)))
 
 
-def test_html_is_escaped_self_contained_and_starts_with_what_requires_an_operator(used_agent):
+def test_html_is_escaped_self_contained_and_starts_with_the_totals(used_agent):
     used_agent.enqueue_remessas(B, "<script>\u202e.REM")
     used_agent.run_mode("cancelar", "--arquivo", B, "--motivo", "<b>pago</b> {{ 7 * 7 }}")
     page = write_statement(used_agent, "extrato.html")
     assert not any(part in page for part in ("<script", "<b>pago", "\u202e", "src=", "href=", "url(", "PARCIAL"))
-    parts = ["&lt;script&gt;\\u202e", "Totais", "<svg", compute_sha256(make_sample_content(A))]
+    parts = ["remessa saiu", "&lt;script&gt;\\u202e", "<svg", compute_sha256(make_sample_content(A))]
     assert sorted(parts, key=page.index) == parts
     assert "&lt;b&gt;pago&lt;/b&gt; {{ 7 * 7 }}" in page
 

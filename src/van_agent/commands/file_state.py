@@ -6,9 +6,6 @@ import functools
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from van_agent.system import clock
-from van_agent.bucket.store import MAX_PAGE_SIZE
-from van_agent.messages.inspection import describe_admission
 from typing import NamedTuple
 
 from van_agent.bucket.bucket import Bucket
@@ -34,8 +31,10 @@ from van_agent.domain.refusals import Hold
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.remessas import RemessaRecord
 from van_agent.messages.common import Subject, describe_error
+from van_agent.messages.inspection import describe_admission
 from van_agent.services import Services
 from van_agent.spool.spool import SpoolSnapshot
+from van_agent.system import clock
 
 # Each request to a dead bucket takes three attempts, so thousands of them would take hours.
 MAX_BUCKET_FAILURES = 10
@@ -121,7 +120,7 @@ class RemessaState:
     def _diagnose_attempt(self) -> Diagnosis:
         """The first rule that matches wins."""
         outcome, status, answer = self.outcome, self.status, find_last_answer(self.decisions)
-        has_copy = self.traces.verified_copy if self.expected_sha256 else self.traces.backup
+        has_copy = self.traces.shows_send(self.expected_sha256)
         statuses = [source.status for source in (self.published, self.pending, self.record) if source]
         has_left = TransferStatus.SENT in (status, *statuses) or has_copy or (self.claim and self.claim.is_in_backup)
         envelope_lines = map(parse_line, outcome.log_lines if outcome and not has_left else ())
@@ -211,19 +210,12 @@ class StateReader:
             self.bucket_error = error
             return {}
 
-    def list_objects(self, prefix: str, start_after: str, end: str | None) -> Iterator[ObjectMetadata]:
-        """Those whose key is between the bounds, with progress."""
-        for count, item in enumerate(self.bucket.store.list_objects(prefix, start_after=start_after), start=1):
-            if end and item.key >= end:
-                break
-            if count % MAX_PAGE_SIZE == 0:
-                self.reporter.report_progress(count, 0)
-            yield item
-
     def list_reception_keys(self, start: datetime | None, end: datetime | None) -> Iterator[str]:
         """These keys start with their time."""
-        first, last = (at and self.keys.build_reception_prefix(clock.format_stamp(at)) for at in (start, end))
-        for item in self.list_objects(self.keys.build_reception_prefix(), first or "", last):
+        first, last = (self.keys.build_reception_prefix(clock.format_stamp(at)) if at else "" for at in (start, end))
+        for item in self.bucket.store.list_objects(self.keys.build_reception_prefix(), start_after=first):
+            if last and item.key >= last:
+                break
             yield item.key
 
     def list_incident_states(self, name: str | None = None) -> list[IncidentState]:
@@ -270,7 +262,7 @@ class StateReader:
         with self.isolate_errors(Subject.QUEUE):
             snapshot = self.machine.spool.take_snapshot(holds) if self.machine else None
             for name, hold in holds.items():
-                if not (snapshot and any(snapshot.get_traces(name))):
+                if not (snapshot and snapshot.may_have_traces(name)):
                     candidate = Candidate(name, listing[name], holds=HoldHistory((hold.id,), last=hold))
                     results[name] = Admitted(candidate, AdmissionDecision(AdmissionAction.AWAIT_RELEASE, hold.hold))
             unheld = {name: listed for name, listed in listing.items() if not results[name]}
@@ -340,7 +332,7 @@ class StateReader:
     def search_log(self, names: Sequence[str], since: datetime | None) -> list[LogLine]:
         if not (self.machine and names):
             return []
-        lines = self.machine.spool.log.search_lines(*names, modified_since=since, on_progress=self.reporter.report_progress)
+        lines = self.machine.spool.log.search_lines(*names, modified_since=since)
         return [line for line in lines if line.is_send or line.is_receive]
 
     def _read_attempt(self, state: RemessaState, snapshot: SpoolSnapshot | None) -> None:

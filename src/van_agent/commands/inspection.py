@@ -102,7 +102,9 @@ class _Inspection:
         since = min(fact[0] for fact in self.facts) - _SEARCH_MARGIN if is_known else None
         with self._reader.isolate_errors(Source.LOG):
             if state.log_lines is None:
-                lines = self._reader.search_log([self.name], None if diagnosis.conclusion is Conclusion.UNKNOWN else since)
+                lines = self._reader.search_log(
+                    [self.name], None if diagnosis.conclusion is Conclusion.UNKNOWN else since
+                )
                 state.log_lines = [line for line in lines if is_known or line.file_name.startswith(self.name)]
         for line in state.log_lines or ():
             timestamp = clock.parse_local_stamp(line.stamp) or clock.get_now()
@@ -111,7 +113,9 @@ class _Inspection:
             return
         with self._reader.isolate_errors(Source.JOURNAL):
             # Results and decisions have `data`, and records of their own. What only the journal has is the errors.
-            entries = (entry for entry in machine.ledger.journal.search_entries(self.name, since=since) if not entry.data)
+            entries = (
+                entry for entry in machine.ledger.journal.search_entries(self.name, since=since) if not entry.data
+            )
             last_times = {entry.text: entry.timestamp for entry in entries}
             self.facts += ((timestamp, Source.JOURNAL, entry_text) for entry_text, timestamp in last_times.items())
 
@@ -132,7 +136,9 @@ class _Inspection:
         if relevant and not any(incident.kind is IncidentKind.HOLD for incident, _ in incidents):
             # Only an earlier object of the same size can be an equal file, which the next cycle would admit first.
             earlier_names = itertools.takewhile(lambda other: other != name, listing)
-            relevant = {other: listing[other] for other in earlier_names if listing[other].size == listing[name].size} | relevant
+            relevant = {
+                other: listing[other] for other in earlier_names if listing[other].size == listing[name].size
+            } | relevant
             incidents = reader.list_open_incidents() if len(relevant) > 1 else incidents
         return next(reader.read_remessas({name: outcome}, reader.read_queue(incidents, relevant)))
 
@@ -140,11 +146,15 @@ class _Inspection:
         state, record, claim = self.state, self.state.record, self.state.claim
         self.facts += ((item.timestamp, Source.DECISION, describe_decision(item)) for item in state.decisions)
         if claim:
-            self.facts.append((claim.registered_at, Source.CLAIM, text.describe_claim(claim.machine, is_in_backup=claim.is_in_backup)))
+            self.facts.append(
+                (claim.registered_at, Source.CLAIM, text.describe_claim(claim.machine, is_in_backup=claim.is_in_backup))
+            )
         if claim and claim.envelope and claim.envelope is state.outcome:
             self.facts.append((claim.registered_at, Source.CLAIM, text.describe_envelope(claim.envelope, None)))
         if record and not (state.outcome and record.status in (None, state.status)):
-            self.facts.append((record.concluded_at or record.registered_at, Source.LEDGER, text.describe_record(record.status)))
+            self.facts.append(
+                (record.concluded_at or record.registered_at, Source.LEDGER, text.describe_record(record.status))
+            )
         if self._machine:
             spool = self._machine.spool
             self._add_files(Source.OUTBOUND, map(spool.outbound.outbound_directory.joinpath, state.traces.outbound))
@@ -158,7 +168,9 @@ class _Inspection:
         for prefix, listing in zip(prefixes, listings, strict=True):
             for item in listing:
                 if prefix + self.name in (item.key, names.strip_agent_suffix(item.key)):
-                    self.facts.append((item.modified, Source.BUCKET, text.FILE.format(location=item.key, size=item.size)))
+                    self.facts.append(
+                        (item.modified, Source.BUCKET, text.FILE.format(location=item.key, size=item.size))
+                    )
                     self._is_in_failed_prefix |= prefix == keys.failed
                     self._arrival_times += [item.modified] if prefix == keys.returns else []
 
@@ -171,7 +183,9 @@ class _Inspection:
                 timestamp = clock.parse_local_stamp(path.name[len(self.name) + 1 :][:14]) or timestamp
             if source in (Source.INBOUND, Source.ARCHIVE):
                 self._arrival_times.append(timestamp)
-            self.facts.append((timestamp, source, text.FILE.format(location=path, size=status.st_size if status else "?")))
+            self.facts.append(
+                (timestamp, source, text.FILE.format(location=path, size=status.st_size if status else "?"))
+            )
 
     def _add_envelope(self, key: str) -> Envelope | None:
         with self._reader.isolate_errors(Source.ENVELOPE):

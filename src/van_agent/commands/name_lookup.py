@@ -78,7 +78,9 @@ def suggest_names(services: Services, argument: str) -> None:
         return []
 
     keys, start = services.bucket.keys, name[: len(name) // 2]
-    starts = {unicodedata.normalize(form, case) for form in ("NFC", "NFD") for case in (start, start.upper(), start.lower())}
+    starts = {
+        unicodedata.normalize(form, case) for form in ("NFC", "NFD") for case in (start, start.upper(), start.lower())
+    }
     sources = [_list_open_names(services), _list_spool_names(services)]
     for prefix in (keys.status, keys.failed, keys.returns):
         sources += (_list_stored_names(services, prefix, start) for start in starts)
@@ -104,7 +106,9 @@ def _list_stored_names(services: Services, prefix: str, name_start: str) -> Iter
 
 def _list_spool_names(services: Services) -> Iterator[str]:
     if machine := services.machine:
-        yield from (names.strip_client_stamp(entry.name) for entry in files.scan_directory(machine.spool.backup_directory))
+        yield from (
+            names.strip_client_stamp(entry.name) for entry in files.scan_directory(machine.spool.backup_directory)
+        )
         if machine.spool.inbound:
             entries = files.scan_directory(machine.spool.inbound.archive_directory, missing_ok=True)
             yield from (names.strip_agent_suffix(entry.name) for entry in entries)
@@ -123,4 +127,4 @@ def _compute_similarity(name: str, other: str) -> float:
 
 
 def _count_equal(first: str, second: str) -> int:
-    return sum(itertools.takewhile(bool, map(str.__eq__, first, second)))
+    return sum(itertools.takewhile(bool, map(str.__eq__, first, second, strict=False)))

@@ -5,7 +5,6 @@ __lazy_modules__ = ["van_agent.output.statement_html"]
 
 import collections
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +13,6 @@ from typing import BinaryIO
 from van_agent.commands.file_state import RemessaState, StateReader, parse_execution_time
 from van_agent.commands.statement_sources import PeriodSources
 from van_agent.commands.verification import Integrity, verify_remessa, verify_retorno
-from van_agent.cycle.outbound.admission import AdmissionAction
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.diagnosis import Diagnosis, diagnose_retorno
 from van_agent.domain.envelope import Envelope, ReceptionInfo
@@ -24,9 +22,9 @@ from van_agent.domain.incidents import Incident, IncidentKind, find_last_answer
 from van_agent.domain.keys import EnvelopeKind, classify_status_key
 from van_agent.domain.names import fold_case
 from van_agent.domain.statement import Direction, FileState, Period, Proof, Statement, StatementRow
-from van_agent.messages.inspection import describe_diagnosis
 from van_agent.messages import statement as text
 from van_agent.messages.common import Subject
+from van_agent.messages.inspection import describe_diagnosis
 from van_agent.output.statement_csv import write_csv
 from van_agent.output.statement_html import write_html
 from van_agent.services import Services
@@ -129,11 +127,13 @@ class _StatementBuilder:
         """One whose publication or move is unfinished is listed in any period, lest it be taken for merely queued."""
         record, diagnosis = state.record, state.diagnosis
         timestamp = parse_execution_time(state.outcome) if state.outcome else None
-        timestamp = timestamp or (record and (record.concluded_at or record.registered_at))
+        timestamp = timestamp or (record.concluded_at or record.registered_at if record else None)
         is_unfinished = state.pending or (state.queued and not state.is_queued_again)
         if not (state.status and (is_unfinished or (timestamp and self._period.contains_time(timestamp)))):
             return None
-        row = StatementRow(state.name, timestamp or clock.get_now(), Direction.REMESSA, FileState(state.status), diagnosis)
+        row = StatementRow(
+            state.name, timestamp or clock.get_now(), Direction.REMESSA, FileState(state.status), diagnosis
+        )
         is_acted_on = diagnosis is Diagnosis.SENT_DESPITE_OUTCOME and find_last_answer(state.decisions)
         if diagnosis is not Diagnosis.SENT:
             note = text.describe_outcome(diagnosis, state.outcome)
@@ -169,9 +169,13 @@ class _StatementBuilder:
             row.add_note(" ".join(describe_diagnosis(diagnosis, reason)), requires_operator=True)
         return row
 
-    def _build_envelope_row(self, key: str, direction: Direction, state: FileState, diagnosis: Diagnosis) -> StatementRow:
+    def _build_envelope_row(
+        self, key: str, direction: Direction, state: FileState, diagnosis: Diagnosis
+    ) -> StatementRow:
         envelope = self._envelopes[classify_status_key(key)][key]
-        row = StatementRow(envelope.name, parse_execution_time(envelope) or clock.get_now(), direction, state, diagnosis)
+        row = StatementRow(
+            envelope.name, parse_execution_time(envelope) or clock.get_now(), direction, state, diagnosis
+        )
         row.status_key, row.is_repetition = key, state is FileState.DUPLICATE
         if key in self._unpublished_keys:
             row.add_note(text.UNPUBLISHED, requires_operator=True)
@@ -182,11 +186,15 @@ class _StatementBuilder:
     def _read_waiting_retornos(self) -> list[StatementRow]:
         inbound, rows = self._reader.machine.spool.inbound if self._reader.machine else None, []
         with self._reader.isolate_errors(Subject.INBOUND):
-            for name, path in inbound.list_waiting_files() if inbound and files.stat_or_none(inbound.inbound_directory) else ():
+            for name, path in (
+                inbound.list_waiting_files() if inbound and files.stat_or_none(inbound.inbound_directory) else ()
+            ):
                 # A running cycle may have just moved it.
                 with self._reader.isolate_errors(name), contextlib.suppress(FileNotFoundError):
                     timestamp = datetime.fromtimestamp(max(0, int((status := path.stat()).st_mtime)), UTC)
-                    row = StatementRow(name, timestamp, Direction.RETORNO, FileState.QUEUED, Diagnosis.IN_INBOUND, status.st_size)
+                    row = StatementRow(
+                        name, timestamp, Direction.RETORNO, FileState.QUEUED, Diagnosis.IN_INBOUND, status.st_size
+                    )
                     row.add_note(text.WAITING_RETORNO, requires_operator=True)
                     rows.append(row)
                     row.sha256 = files.compute_sha256(path)
@@ -199,7 +207,8 @@ class _StatementBuilder:
                 state = FileState.DUPLICATE if info.is_duplicate else FileState.RECEIVED
                 row = self._build_envelope_row(key, Direction.RETORNO, state, diagnose_retorno(info))
                 row.notes += text.describe_reception(info, row.diagnosis)
-                if key in self._unpublished_keys and waiting.pop((row.name, info.sha256), None):
+                if key in self._unpublished_keys and (row.name, info.sha256) in waiting:
+                    del waiting[row.name, info.sha256]
                     row.diagnosis = Diagnosis.IN_INBOUND
                 stored.append((row, info))
         if reader.gaps:
@@ -224,7 +233,13 @@ class _StatementBuilder:
             with self._reader.isolate_errors(Subject.LEDGER):
                 record = retornos.read_path(path) if retornos and path.stem not in listed_hashes else None
                 if record and record.state == "done" and self._period.contains_time(record.registered_at):
-                    row = StatementRow(record.name, record.registered_at, Direction.RETORNO, FileState.RECEIVED, Diagnosis.RECEIVED_UNVERIFIED)
+                    row = StatementRow(
+                        record.name,
+                        record.registered_at,
+                        Direction.RETORNO,
+                        FileState.RECEIVED,
+                        Diagnosis.RECEIVED_UNVERIFIED,
+                    )
                     row.add_note(text.FROM_LEDGER)
                     yield row, ReceptionInfo(record.sha256, record.key, is_correlated=False, was_log_read=False)
 
@@ -272,9 +287,14 @@ def _emit_statement(statement: Statement, reporter: Reporter, *, includes_rows: 
     for row in statement.rows:
         if includes_rows or row.requires_operator:
             severity = Severity.ATTENTION if row.requires_operator else Severity.INFO
-            reporter.emit_message(severity, row.name, text.describe_row(row), data=row.to_columns() | {"categoria": row.category})
+            reporter.emit_message(
+                severity, row.name, text.describe_row(row), data=row.to_columns() | {"categoria": row.category}
+            )
     for incident in statement.other_incidents:
-        message, fields = Message(text.describe_incident(incident)), {"arquivo": incident.name, "ocorrencia": incident.kind}
+        message, fields = (
+            Message(text.describe_incident(incident)),
+            {"arquivo": incident.name, "ocorrencia": incident.kind},
+        )
         reporter.emit_message(Severity.ATTENTION, incident.name, message, data=fields)
 
     totals: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
@@ -284,7 +304,13 @@ def _emit_statement(statement: Statement, reporter: Reporter, *, includes_rows: 
     data = {"de": start_date, "ate": end_date, "parcial": bool(statement.gaps), "totais": totals}
     items = [f"{count} {label}" for _, count, label in text.list_totals(statement)]
     conclusions = collections.Counter(row.diagnosis.conclusion for row in statement.rows if not row.is_repetition)
-    reporter.emit_message(Severity.INFO, text.TOTALS, text.describe_totals(statement), data=data | {"conclusoes": conclusions}, items=items)
+    reporter.emit_message(
+        Severity.INFO,
+        text.TOTALS,
+        text.describe_totals(statement),
+        data=data | {"conclusoes": conclusions},
+        items=items,
+    )
     if proofs := statement.count_rows("proof"):
         severity = Severity.ATTENTION if proofs[Proof.DIFFERS] else Severity.INFO
         reporter.emit_message(severity, text.INTEGRITY, text.describe_proofs(proofs))

@@ -79,11 +79,16 @@ class PeriodSources:
         return sorted(names)
 
     def _list_names(self, prefix: str, *, skips_receptions: bool = False) -> Iterator[tuple[str, datetime]]:
-        receptions, reader = self._reader.keys.build_reception_prefix(), self._reader
-        objects = reader.list_objects(prefix, "", receptions if skips_receptions else None)
-        if skips_receptions:  # "." follows "-".
-            objects = itertools.chain(objects, reader.list_objects(prefix, receptions.removesuffix("-") + ".", None))
-        return ((item.key[len(prefix) : -len(".json")], item.modified) for item in objects if item.key.endswith(".json"))
+        receptions, store = self._reader.keys.build_reception_prefix(), self._reader.bucket.store
+        objects = store.list_objects(prefix)
+        if skips_receptions:
+            later_objects = store.list_objects(
+                prefix, start_after=receptions.removesuffix("-") + "."
+            )  # "." follows "-".
+            objects = itertools.chain(itertools.takewhile(lambda item: item.key < receptions, objects), later_objects)
+        return (
+            (item.key[len(prefix) : -len(".json")], item.modified) for item in objects if item.key.endswith(".json")
+        )
 
     def _read_envelope(self, key: str) -> tuple[str, Envelope] | None:
         with self._reader.isolate_errors(Subject.BUCKET):
@@ -92,7 +97,9 @@ class PeriodSources:
             kind, timestamp = classify_status_key(key), parse_execution_time(envelope)
             if not (timestamp and envelope.name) or (kind is EnvelopeKind.RECEPTION) != bool(envelope.reception_info):
                 raise CorruptRecordError(storage_text.CORRUPT_OBJECT.fill_template(key=key))
-            if self._period.contains_time(timestamp) or (kind is EnvelopeKind.OUTCOME and envelope.name in self._reader.listing):
+            if self._period.contains_time(timestamp) or (
+                kind is EnvelopeKind.OUTCOME and envelope.name in self._reader.listing
+            ):
                 is_success = envelope.status in (TransferStatus.SENT, TransferStatus.RECEIVED)
                 return key, envelope._replace(text="", detail="", log_lines=()) if is_success else envelope
         return None

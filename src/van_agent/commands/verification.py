@@ -75,7 +75,8 @@ def _compare_digests(recorded_sha256: str | None, key: str, digests: Digests, *,
     if not recorded_sha256:
         if len(sizes) > 1:
             return Integrity(Proof.ABSENT, None, None, text.COPIES_DISAGREE, requires_operator=True)
-        return Integrity(Proof.ABSENT, *next(iter(sizes.items()), (None, None)), note or text.HASH_NOT_RECORDED)
+        sha256, size = sizes.popitem() if sizes else (None, None)
+        return Integrity(Proof.ABSENT, sha256, size, note or text.HASH_NOT_RECORDED)
     size = sizes.get(recorded_sha256)
     if different := [str(copy) for copy, digest in digests.items() if digest and digest[0] != recorded_sha256]:
         note = text.COPY_DIFFERS.format(copies=format_list(different, limit=3))

@@ -20,14 +20,6 @@ MORE_ITEMS = "e mais {count}"
 MORE_NAMES = "e mais {count}; a lista inteira está em van-agent extrato"
 PROGRESS = "Em andamento há {seconds:.0f} s"
 PROGRESS_COUNTS = ": {done_count} de {total_count}"
-TABLE_HEADINGS = {
-    "horario": "Horário",
-    "direcao": "Direção",
-    "estado": "Estado",
-    "prova": "Prova",
-    "bytes": "Bytes",
-    "arquivo": "Arquivo",
-}
 CLOSING_LINE = "Resumo: {summary}. Código de saída: {exit_code}."
 
 _COUNTED_SEVERITIES = {

@@ -49,7 +49,9 @@ _OPERATIONS = {
 }
 _HEADLINES = {"nao-enviado": "NÃO ENVIADO", "na-fila": "NA FILA", "na-entrada": "NA ENTRADA"}
 _DO_NOT_PAY = "Não pague de novo; o retorno dirá se cada conta foi paga."
-_MARK_PAID = "Não pague de novo. No backend, a tesouraria não deve descartar a remessa, e sim dar baixa nas contas como pagas."
+_MARK_PAID = (
+    "Não pague de novo. No backend, a tesouraria não deve descartar a remessa, e sim dar baixa nas contas como pagas."
+)
 _PAY_AGAIN = "Se as contas ainda são devidas, a tesouraria descarta a remessa no backend e gera outra."
 _ASK = "Pergunte ao banco; até a resposta, não descarte a remessa nem pague de novo."
 _ASK_AND_RECORD = f"{_ASK} Registre a resposta com van-agent resolver."
@@ -57,12 +59,18 @@ _DIAGNOSES = {
     Diagnosis.SENT: ("Saiu para o banco", _DO_NOT_PAY),
     Diagnosis.SENT_DESPITE_OUTCOME: ("Saiu para o banco, embora o backend mostre falha", _MARK_PAID),
     Diagnosis.SENT_WITHOUT_OUTCOME: ("Saiu para o banco, como mostra o BACKUP, e não tem desfecho", _DO_NOT_PAY),
-    Diagnosis.SENT_AND_IN_OUTBOUND: ("Saiu para o banco, e há outro com este nome na SAÍDA", f"{MOVE_MANUALLY} {_DO_NOT_PAY}"),
+    Diagnosis.SENT_AND_IN_OUTBOUND: (
+        "Saiu para o banco, e há outro com este nome na SAÍDA",
+        f"{MOVE_MANUALLY} {_DO_NOT_PAY}",
+    ),
     Diagnosis.RESOLVED_AS_SENT: ("Saiu para o banco, segundo a resposta registrada", _MARK_PAID),
     Diagnosis.NOT_SENT: ("Não foi entregue ao banco, nem será", f"Corrija a causa. {_PAY_AGAIN}"),
     Diagnosis.CANCELLED: ("Um operador cancelou a remessa, e o agente não a enviou", _PAY_AGAIN),
     Diagnosis.RESOLVED_AS_NOT_SENT: ("Não chegou ao banco, segundo a resposta registrada", _PAY_AGAIN),
-    Diagnosis.UNUSABLE_KEY: ("O nome é inutilizável, e o arquivo foi tirado da fila", "O backend não sabe disto: avise quem gerou o arquivo."),
+    Diagnosis.UNUSABLE_KEY: (
+        "O nome é inutilizável, e o arquivo foi tirado da fila",
+        "O backend não sabe disto: avise quem gerou o arquivo.",
+    ),
     Diagnosis.QUEUED: (
         "Ainda não saiu, mesmo que o backend mostre Transmitido",
         "Veja com van-agent situacao se a fila anda. Antes de pagar por outro meio, use van-agent cancelar.",
@@ -72,23 +80,41 @@ _DIAGNOSES = {
         "Pergunte à tesouraria se as contas já foram pagas: se sim, van-agent cancelar; se não, van-agent liberar.",
     ),
     Diagnosis.UNSENDABLE: ("Não saiu, e será recusada no próximo ciclo", "Avise quem gerou o arquivo."),
-    Diagnosis.IN_INBOUND: ("O retorno chegou, e falta concluir a sua recepção", "Espere o próximo ciclo; se demorar, rode van-agent situacao."),
+    Diagnosis.IN_INBOUND: (
+        "O retorno chegou, e falta concluir a sua recepção",
+        "Espere o próximo ciclo; se demorar, rode van-agent situacao.",
+    ),
     Diagnosis.RECEIVED: ("O retorno está no bucket, e o log confirma que veio do banco", "Nenhum."),
-    Diagnosis.RECEIVED_UNVERIFIED: ("O retorno está no bucket, mas não foi possível confirmar a origem", CHECK_LOG_SETTINGS),
+    Diagnosis.RECEIVED_UNVERIFIED: (
+        "O retorno está no bucket, mas não foi possível confirmar a origem",
+        CHECK_LOG_SETTINGS,
+    ),
     Diagnosis.QUARANTINED: (
         "O log não confirma a origem, e o backend põe este retorno em quarentena",
         "Ninguém pode tirá-lo de lá: peça ao banco que o reenvie.",
     ),
     Diagnosis.PROBABLY_SENT: ("É provável que tenha saído: o log registra um envio com sucesso", _ASK_AND_RECORD),
-    Diagnosis.IN_OUTBOUND: ("Está na SAÍDA, e pode ter saído ou ainda sair", "Não rode o cliente; espere o próximo ciclo e repita a consulta."),
+    Diagnosis.IN_OUTBOUND: (
+        "Está na SAÍDA, e pode ter saído ou ainda sair",
+        "Não rode o cliente; espere o próximo ciclo e repita a consulta.",
+    ),
     Diagnosis.IN_DOUBT: ("Pode ter saído, e nada aqui prova que saiu nem que não saiu", _ASK_AND_RECORD),
     Diagnosis.UNVERIFIED_FAILURE: (
         "Consta como falha de um agente antigo, que chegou a publicar falha para arquivos pagos",
         "Não pague de novo antes de consultar a máquina do agente ou o banco.",
     ),
-    Diagnosis.UNDECIDED: ("O envio começou e ainda não tem desfecho: pode ter saído", "Não pague de novo; espere o desfecho."),
-    Diagnosis.TRACES_ONLY: ("Há vestígios deste nome, mas nenhum envelope", "Se é uma remessa, pergunte ao banco antes de pagar de novo."),
-    Diagnosis.SOURCES_UNAVAILABLE: ("Nem todas as fontes puderam ser lidas", "Não pague de novo; resolva o erro e repita a consulta."),
+    Diagnosis.UNDECIDED: (
+        "O envio começou e ainda não tem desfecho: pode ter saído",
+        "Não pague de novo; espere o desfecho.",
+    ),
+    Diagnosis.TRACES_ONLY: (
+        "Há vestígios deste nome, mas nenhum envelope",
+        "Se é uma remessa, pergunte ao banco antes de pagar de novo.",
+    ),
+    Diagnosis.SOURCES_UNAVAILABLE: (
+        "Nem todas as fontes puderam ser lidas",
+        "Não pague de novo; resolva o erro e repita a consulta.",
+    ),
     Diagnosis.NO_TRACE: ("Não há nenhum vestígio deste nome", "Confira o nome, inclusive maiúsculas e minúsculas."),
 }
 
@@ -104,7 +130,9 @@ def describe_conclusion(name: str, diagnosis: Diagnosis, reason: str) -> Message
     return Message(f"{headline}: {name}. {finding}", f"Próximo passo: {advice[0].lower()}{advice[1:]}")
 
 
-def describe_admission(reason: NameDefect | RefusalReason | Hold | None, name: str, size: int, max_length: int | None) -> str:
+def describe_admission(
+    reason: NameDefect | RefusalReason | Hold | None, name: str, size: int, max_length: int | None
+) -> str:
     if isinstance(reason, RefusalReason):
         return details.describe_refusal_reason(reason, name, size, max_length)
     if isinstance(reason, Hold):

@@ -16,7 +16,9 @@ STATEMENT = "extrato"
 TOTALS = "totais"
 INTEGRITY = "integridade das cópias"
 PARTIAL_LABEL = "EXTRATO PARCIAL"
-PARTIAL = Message("PARCIAL: nem tudo pôde ser lido, e um arquivo que falta aqui pode ter saído", "Resolva os erros acima e repita.")
+PARTIAL = Message(
+    "PARCIAL: nem tudo pôde ser lido, e um arquivo que falta aqui pode ter saído", "Resolva os erros acima e repita."
+)
 UNREADABLE = "Um arquivo que falta aqui pode ter saído. Não foi possível ler: {gaps}"
 ENVELOPE_GONE = Message(
     "o registro tem este desfecho, mas o bucket não tem {key}",
@@ -55,7 +57,10 @@ NOT_VERIFIED = "Nem todas as cópias puderam ser conferidas."
 
 def describe_outcome(diagnosis: Diagnosis, outcome: Envelope | None) -> str:
     """The envelope's `detalhe` has the cause, but its advice is obsolete once more is known."""
-    is_detail_current = (diagnosis, outcome and outcome.status) in ((Diagnosis.NOT_SENT, "falha"), (Diagnosis.IN_DOUBT, "revisao"))
+    is_detail_current = (diagnosis, outcome and outcome.status) in (
+        (Diagnosis.NOT_SENT, "falha"),
+        (Diagnosis.IN_DOUBT, "revisao"),
+    )
     return outcome.detail if outcome and is_detail_current else " ".join(describe_diagnosis(diagnosis))
 
 
@@ -109,7 +114,9 @@ def list_totals(statement: Statement) -> list[tuple[str, str, str]]:
 
 
 def describe_proofs(counts: Mapping[str, int]) -> Message:
-    return Message("; ".join(f"{label} em {format_number(counts[proof])}" for proof, label in PROOFS.items() if counts[proof]))
+    return Message(
+        "; ".join(f"{label} em {format_number(counts[proof])}" for proof, label in PROOFS.items() if counts[proof])
+    )
 
 
 def describe_integrity(proof: Proof, sha256: str | None) -> str:

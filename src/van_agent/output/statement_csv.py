@@ -5,11 +5,11 @@ import csv
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from van_agent.messages.common import format_list
 from typing import BinaryIO
 
-from van_agent.domain.statement import Statement, StatementRow
+from van_agent.domain.statement import Statement
 from van_agent.messages import statement as text
+from van_agent.messages.common import format_list
 from van_agent.output.console import escape_unprintable
 from van_agent.system import clock
 

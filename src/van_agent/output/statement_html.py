@@ -12,7 +12,6 @@ from van_agent.messages import statement as text
 from van_agent.output.console import escape_unprintable
 from van_agent.system import clock
 
-_CHARTED_STATES = (FileState.SENT, FileState.RECEIVED, FileState.DUPLICATE, FileState.FAILED, FileState.REVIEW)
 _MAX_DAY_LABELS = 7
 # A longer period is cut to the days that have files.
 _MAX_UNTRIMMED_DAYS = 366
@@ -24,7 +23,7 @@ class Chart(NamedTuple):
     # The top of the vertical axis. It is even, so that the middle line has a whole number.
     max_count: int
     # By the day's index. Days with no file are absent.
-    counts: dict[int, dict[FileState, int]]
+    counts: dict[int, collections.Counter[str]]
 
     def get_day(self, index: int) -> date:
         return self.first_day + timedelta(days=index)
@@ -32,9 +31,6 @@ class Chart(NamedTuple):
     def list_labelled_indexes(self) -> range:
         step = -(-self.day_count // _MAX_DAY_LABELS)
         return range(step // 2, self.day_count, step)
-
-    def list_states(self) -> list[FileState]:
-        return [state for state in _CHARTED_STATES if any(state in counts for counts in self.counts.values())]
 
 
 def write_html(statement: Statement, target: BinaryIO) -> None:
@@ -49,7 +45,7 @@ def write_html(statement: Statement, target: BinaryIO) -> None:
     environment.filters |= {"local": clock.convert_to_local, "number": text.format_number}
     stream = environment.get_template("statement.html.jinja").stream(
         statement=statement,
-        period=text.describe_period(statement.period),
+        text=text,
         chart=_build_chart(statement),
         version=__version__,
     )
@@ -62,18 +58,15 @@ def _escape_value(value: object) -> object:
 
 
 def _build_chart(statement: Statement) -> Chart | None:
-    counts_by_day: dict[date, collections.Counter[FileState]] = collections.defaultdict(collections.Counter)
+    counts_by_day: dict[date, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for row in statement.rows:
-        if row.state in _CHARTED_STATES and statement.period.contains_time(row.timestamp):
-            counts_by_day[clock.convert_to_local(row.timestamp).date()][row.state] += 1
+        if row.state not in (FileState.QUEUED, FileState.HELD) and statement.period.contains_time(row.timestamp):
+            counts_by_day[clock.convert_to_local(row.timestamp).date()][row.category] += 1
     if not counts_by_day:
         return None
     first_day, last_day = statement.period
     if (last_day - first_day).days >= _MAX_UNTRIMMED_DAYS:
         first_day, last_day = min(counts_by_day), max(counts_by_day)
     max_count = max(counts.total() for counts in counts_by_day.values())
-    counts_by_index = {
-        (day - first_day).days: {state: counts[state] for state in _CHARTED_STATES if counts[state]}
-        for day, counts in counts_by_day.items()
-    }
+    counts_by_index = {(day - first_day).days: counts for day, counts in counts_by_day.items()}
     return Chart(first_day, (last_day - first_day).days + 1, max_count + max_count % 2, counts_by_index)

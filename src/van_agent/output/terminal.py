@@ -5,7 +5,6 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from datetime import datetime
 from typing import override
 
 from rich.cells import cell_len
@@ -13,11 +12,9 @@ from rich.console import Console
 from rich.text import Text
 
 from van_agent.domain.events import Event, Severity
-from van_agent.domain.statement import FileState, Proof
 from van_agent.messages import console as text
-from van_agent.messages.common import format_local_time
-from van_agent.messages.statement import format_number
 from van_agent.output.console import LABEL_WIDTH, PlainConsole, escape_unprintable, format_fact, list_visible_items
+from van_agent.output.statement_table import HINT_INDENT, format_row
 
 # Only the 16 colours that a legacy Windows console has. No colour carries a meaning that the words lack.
 _SEVERITY_STYLES = {
@@ -27,18 +24,6 @@ _SEVERITY_STYLES = {
     Severity.ATTENTION: "bold yellow",
 }
 _FAILURE_STYLE = "bold red"
-_CELL_STYLES: dict[object, str] = {
-    FileState.SENT: "green",
-    FileState.RECEIVED: "green",
-    FileState.FAILED: "red",
-    FileState.REVIEW: "bold yellow",
-    FileState.HELD: "yellow",
-    Proof.DIFFERS: _FAILURE_STYLE,
-}
-# The width of each column before the name, which comes last so that it is never cut.
-_WIDE_COLUMNS = {"horario": 16, "direcao": 7, "estado": 11, "prova": 7, "bytes": 11}
-_NARROW_COLUMNS = {"horario": 16, "estado": 11, "prova": 7}
-_MIN_WIDE_WIDTH = 104
 _INDENT = LABEL_WIDTH + 1
 _MAX_NAMES = 8
 PROGRESS_DELAY_SECONDS = 1.0
@@ -117,23 +102,9 @@ class TerminalConsole(PlainConsole):
         yield from (Text(" " * (_INDENT + 2) + item) for item in list_visible_items(event.items))
 
     def _format_row(self, event: Event) -> Iterator[Text]:
-        """Fixed widths let a statement of any length be printed row by row."""
-        columns = _WIDE_COLUMNS if self._console.width >= _MIN_WIDE_WIDTH else _NARROW_COLUMNS
-        if not self._is_in_table:
-            headings = (_align_cell(text.TABLE_HEADINGS[field], field, width) for field, width in columns.items())
-            yield Text(f"  {''.join(headings)}{text.TABLE_HEADINGS['arquivo']}", style="bold")
-        size, timestamp = event.data["bytes"], datetime.fromisoformat(str(event.data["horario"]))
-        values = {**event.data, "horario": format_local_time(timestamp)}
-        values["bytes"] = format_number(size) if isinstance(size, int) else ""
-        cells = [
-            (_align_cell(str(values[field]), field, width), _CELL_STYLES.get(values[field], ""))
-            for field, width in columns.items()
-        ]
-        mark = ("! " if event.severity is Severity.ATTENTION else "  ", "bold yellow")
-        yield Text.assemble(mark, *cells, escape_unprintable(event.subject))
+        yield from format_row(event, self._console.width, has_heading=not self._is_in_table)
         if event.hint:
-            indent = 2 + columns["horario"] + 2
-            yield from self._wrap_text(Text(" " * indent), event.hint, indent=indent)
+            yield from self._wrap_text(Text(" " * HINT_INDENT), event.hint, indent=HINT_INDENT)
 
     def _wrap_text(self, line: Text, content: str, *, indent: int = _INDENT) -> Iterator[Text]:
         """Append `content` to `line`, continuing on indented lines."""
@@ -161,7 +132,3 @@ class TerminalConsole(PlainConsole):
         if line or self._progress_width:
             self._console.out(line.ljust(self._progress_width), end="\r", highlight=False)
         self._progress_width = len(line)
-
-
-def _align_cell(value: str, field: str, width: int) -> str:
-    return f"{value.rjust(width) if field == 'bytes' else value.ljust(width)}  "

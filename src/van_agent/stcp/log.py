@@ -3,6 +3,7 @@
 import fnmatch
 import hashlib
 import io
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Set
@@ -106,15 +107,20 @@ class TransferLog:
         offsets = {name: status.st_size for name, status in statuses if status.st_mtime < timestamp.timestamp()}
         return LogOffsets(offsets, {}, timestamp)
 
-    def search_lines(self, name: str, *, modified_since: datetime | None = None) -> Iterator[LogLine]:
-        """Every line of our profile about `name`."""
+    def search_lines(self, *file_names: str, modified_since: datetime | None = None) -> Iterator[LogLine]:
+        """Every line of our profile about any of `file_names`. Names that start alike share one search."""
         # Only ASCII letters can be compared as bytes without case, so the search is for the longest ASCII run.
-        substring = max(re.split(r"[^ -~]", name[:100]), key=len).encode()
-        for entry in self._scan_files():
-            if not modified_since or entry.stat().st_mtime >= modified_since.timestamp():
-                for data in files.search_lines(self.directory / entry.name, substring):
-                    if self.is_own_profile(line := decode_line(data + b"\n")) and line.matches_name(name):
-                        yield line
+        runs = sorted((max(re.split(r"[^ -~]", name[:100]), key=len), normalize_name(name)) for name in file_names)
+        for _, group in itertools.groupby(runs, key=lambda run: run[0][:4]):
+            substrings, log_names = map(set, zip(*group, strict=True))
+            prefix = min(substrings)
+            while not max(substrings).startswith(prefix):
+                prefix = prefix[:-1]
+            for entry in self._scan_files():
+                if not modified_since or entry.stat().st_mtime >= modified_since.timestamp():
+                    for data in files.search_lines(self.directory / entry.name, prefix.encode()):
+                        if self.is_own_profile(line := decode_line(data + b"\n")) and line.normalized_names & log_names:
+                            yield line
 
     def read_newest_lines(self, pattern: bytes = b"") -> Iterator[LogLine]:
         """Every profile's lines that start with the regex `pattern`, newest first, up to _MAX_HISTORY_BYTES back."""
