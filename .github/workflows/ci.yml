@@ -32,6 +32,11 @@ jobs:
       - run: uv run ruff check && uv run ruff format --check
       - run: uv run mypy
       - run: uv run pytest
+        if: runner.os == 'Linux'
+      # Git Bash holds the restore privilege, so a deny ACL would not bind the tests.
+      - run: uv run pytest; exit $LASTEXITCODE
+        if: runner.os == 'Windows'
+        shell: pwsh
       - run: uv run python -m tests.simulation.mutations
         if: runner.os == 'Linux'
 
@@ -65,7 +70,8 @@ jobs:
           uv venv build/python
           uv pip install --python build/python --require-hashes --requirements bundle/requirements.txt
           build/python/Scripts/python -m PyInstaller bundle/van-agent.spec
-      - run: uv run python bundle/check.py dist/van-agent
+      - run: uv run python bundle/check.py dist/van-agent; exit $LASTEXITCODE
+        shell: pwsh
       - name: Check that the tag is the bundle's version
         if: github.ref_type == 'tag'
         run: |

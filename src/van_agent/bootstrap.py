@@ -20,7 +20,7 @@ from van_agent.services import LockBusyError, Services
 
 # Requests allocate many short-lived objects and few cycles, so frequent collections would find nothing.
 _GC_ALLOCATION_THRESHOLD = 50_000
-_SETTINGS_CLASSES = {
+_SETTINGS_CLASSES: dict[SettingsScope, type[LedgerSettings]] = {
     SettingsScope.LEDGER: LedgerSettings,
     SettingsScope.AGENT: AgentSettings,
     SettingsScope.RECEPTION: ReceptionSettings,
@@ -44,6 +44,8 @@ def run_mode(mode: Mode, request: Request, report: Report) -> None:
         report.emit_message(Severity.WARNING, Subject.CONFIGURATION, warning)
     for error in configuration.errors:
         report.emit_error(Subject.CONFIGURATION, error)
+    for note in configuration.notes:
+        report.emit_message(Severity.INFO, Subject.CONFIGURATION, note)
     monitor_url = configuration.monitor_url if mode.is_cycle else None
     # Now, because its root certificates are among the program's files.
     tls_context = create_tls_context(monitor_url, configuration.ca_bundle) if monitor_url else None

@@ -11,7 +11,7 @@ _CODECS = ("ascii", "cp1252", "idna", "latin-1", "unicode_escape", "utf-8-sig")
 _UNUSED_PREFIXES = (
     *("_colorize", "asyncio", "concurrent.futures.interpreter", "concurrent.futures.process", "multiprocessing"),
     *("boto3.docs", "boto3.resources", "boto3.s3.transfer", "botocore.docs", "s3transfer", "cryptography"),
-    *("dotenv", "importlib.metadata", "pydantic.dataclasses", "pydantic_settings", "pygments", "markdown_it"),
+    *("dotenv", "importlib.metadata", "pydantic.dataclasses", "pygments", "markdown_it"),
     # Already loaded if the output is a terminal.
     "van_agent.output.terminal",
 )

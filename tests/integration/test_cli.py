@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -11,6 +12,8 @@ from tests.support.harness import build_decision_arguments
 from tests.support.samples import A, B
 from tests.support.system import is_process_running, list_file_names, posix_only, wait_until
 from van_agent import __version__, cli
+from van_agent.modes import MODES
+from van_agent.system import clock
 
 MODE_ARGUMENTS = {
     **{mode: [] for mode in ("transmissao", "recepcao", "ensaio", "situacao", "retomar", "extrato")},
@@ -23,7 +26,19 @@ MODE_ARGUMENTS = {
 }
 
 
-@pytest.mark.parametrize("spelling", [["--modo=ensaio"], ["--modo", "ensaio"], ["-modo=ensaio"], ["-modo", "ensaio"]])
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        ["ensaio"],
+        ["ENSAIO"],
+        ["--MODO=Ensaio"],
+        ["ensaio", "-modo=ensaio"],
+        ["--modo=ensaio"],
+        ["--modo", "ensaio"],
+        ["-modo=ensaio"],
+        ["-modo", "ensaio"],
+    ],
+)
 def test_every_spelling_of_the_mode_works(capsys, spelling):
     cli.run_command([*spelling, "--json"])
     assert json.loads(capsys.readouterr().out)["modo"] == "ensaio"
@@ -32,10 +47,28 @@ def test_every_spelling_of_the_mode_works(capsys, spelling):
 @pytest.mark.parametrize(
     ("arguments", "expected_text"),
     [
-        ("", "falta --modo"),
+        ("", "falta o modo"),
         ("--modo=nenhum", "transmissao, recepcao"),
         ("--modo", "sem valor"),
-        ("--modo=ensaio --modo=transmissao", "só de um"),
+        ("--modo=ensaio --modo=transmissao", "mais de um modo"),
+        ("ensaio --modo=transmissao", "mais de um modo"),
+        ("conferir A.REM", '"A.REM"'),
+        ("liberar --todos --motivo --help", "outra opção"),
+        ("liberar --todos --motivo -h", "outra opção"),
+        ("liberar --todos --motivo=--help", "outra opção"),
+        ("liberar --todos --motivo \u2013help", "outra opção"),
+        ("liberar --todos --motivo /?", "outra opção"),
+        ("cancelar --arquivo=A --motivo --arquivo=B", "outra opção"),
+        ("cancelar --arquivo=A --motivo -ARQUIVO=B", "outra opção"),
+        ("cancelar --arquivo=A --motivo --arqiuvo=B", "outra opção"),
+        ("cancelar --motivo m --arquivo --todos", "outra opção"),
+        ("pausar --motivo --json", '"codigoDeSaida": 78'),
+        ("pausar --motivo TEXTO", "exemplo"),
+        ("retomar --motivo 'texto'", "exemplo"),
+        ("extrato --de 30/02/2027", "30/02/2027"),
+        ("extrato --de 01/31/2027", "01/31/2027"),
+        ("extrato --de 1/1/202", "1/1/202"),
+        ("extrato --de 2-3-27 --até 2027-02-01", "--de (02/03/2027) é posterior a --ate (01/02/2027)"),
         ("--modo=ensaio --config=", "precisa de um valor"),
         ("--modo=ensaio --rapido", "--rapido não existe"),
         ("--modo=ensaio --json=sim", "não aceita"),
@@ -64,6 +97,52 @@ def test_usage_error_exits_78_in_portuguese(capsys, arguments, expected_text):
     assert expected_text in capsys.readouterr().out
 
 
+@pytest.fixture
+def parse_arguments(monkeypatch):
+    """A function that returns the Request of a valid command line, without running it."""
+
+    def parse_arguments(*arguments):
+        requests = []
+        monkeypatch.setattr(cli, "run_mode", lambda mode, request, report: requests.append(request))
+        assert cli.run_command(arguments) == 0
+        return requests[0]
+
+    return parse_arguments
+
+
+@pytest.mark.parametrize("value", ["03/02/2027", "3-2-2027", "03.02.27", "3/2/27", "2027-02-03", "2027/2/3"])
+def test_date_is_day_first_unless_it_starts_with_the_year(parse_arguments, value):
+    request = parse_arguments("extrato", "--de", value, "--Até", value)
+    assert request.start_date == request.end_date == date(2027, 2, 3)
+
+
+def test_relative_dates_are_local(parse_arguments, monkeypatch):
+    now = datetime(2027, 3, 1, 23, 30).astimezone()
+    monkeypatch.setattr(clock, "get_now", lambda: now.astimezone(UTC))
+    request = parse_arguments("extrato", "--de", "Ontem", "--ate", "HOJE")
+    assert (request.start_date, request.end_date) == (date(2027, 2, 28), date(2027, 3, 1))
+    assert parse_arguments("extrato").start_date == date(2027, 3, 1)
+
+
+@pytest.mark.parametrize("mode", ["Transmissão", "TRANSMISSÃO", "transmissa\u0303o"])
+def test_mode_ignores_case_and_accents(parse_arguments, mode):
+    assert parse_arguments(mode).mode == "transmissao"
+
+
+def test_result_is_normalized_and_names_and_reason_are_not(parse_arguments):
+    names, reason = [' "Ação.rem"\u200b', "-x.REM"], "- Texto do banco: NÃO recebido"
+    arguments = ["--ARQUIVO", names[0], "--arquivo", names[1], "--Resultado", "Não-Enviado", "--motivo", reason]
+    request = parse_arguments("resolver", *arguments)
+    assert (request.names, request.resolution, request.reason) == (names, "nao-enviado", reason)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_help_of_a_mode_names_its_options(capsys, mode):
+    assert cli.run_command([mode, "--help"]) == 0
+    text = capsys.readouterr().out
+    assert text.startswith(f"Uso: van-agent {mode} ") and all(f"--{option}" in text for option in MODES[mode].options)
+
+
 def test_usage_error_is_json_too_when_asked(capsys):
     assert cli.run_command(["--json", "--modo=nenhum"]) == 78
     assert json.loads(capsys.readouterr().out)["codigoDeSaida"] == 78
@@ -72,7 +151,7 @@ def test_usage_error_is_json_too_when_asked(capsys):
 def test_help_names_every_mode(capsys):
     assert cli.run_command(["--help"]) == 0
     text = capsys.readouterr().out
-    assert all(f"  {mode} " in text for mode in MODE_ARGUMENTS)
+    assert all(f"  {mode} " in text for mode in MODES)
 
 
 def test_module_runs_as_the_command_does():
@@ -110,7 +189,7 @@ def test_lock_timeout_warns_and_is_neither_a_failure_nor_a_successful_cycle(agen
     for mode, expected_exit_code in (("transmissao", 0), ("recepcao", 0), ("ensaio", 70)):
         result = agent.run_mode(mode, VAN_AGENT_LOCK_WAIT_SECONDS=0)
         assert result.exit_code == expected_exit_code and "outra execução" in result.output
-    assert len(agent.list_client_runs()) == 1 and not agent.list_envelopes()
+    assert (agent.count_probes(), len(agent.list_transfer_runs())) == (1, 1) and not agent.list_envelopes()
     assert set(monitor.list_pings()) <= {"/log"}
     process.kill()
     agent.wait_for_exit(process)

@@ -1,19 +1,16 @@
 """A cycle reads nothing of the program after it takes the lock, so an upgrade in the middle cannot break it."""
 
 import contextlib
-import json
 import os
-import ssl
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-import trustme
 
-from tests.support.fault_proxy import Fault, FaultProxy
-from tests.support.http_server import MonitorServer, Response
+from tests.support.fault_proxy import Fault
+from tests.support.http_server import Response
+from tests.support.production import start_production_network
 from tests.support.samples import A, B
 from tests.support.system import WAIT_TIMEOUT_SECONDS, posix_only
 
@@ -22,31 +19,11 @@ RETORNO_NAME = "retorno ação.RET"
 
 
 @pytest.fixture
-def tls_proxy(agent, http_server, tmp_path):
-    """Sets `agent` up as in production: TLS to the bucket and to the monitor, and an instance role."""
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-
-    def respond_as_metadata_service(request):
-        # So near its expiry that botocore renews it before each request.
-        expiration = f"{datetime.now(UTC) + timedelta(minutes=5):%Y-%m-%dT%H:%M:%SZ}"
-        _, key_id, secret = agent.bucket.server
-        credentials = {"AccessKeyId": key_id, "SecretAccessKey": secret, "Token": "", "Expiration": expiration}
-        return Response(200, json.dumps(credentials).encode() if request.path.endswith("/papel") else b"papel")
-
-    http_server.respond = respond_as_metadata_service
-    with FaultProxy(agent.bucket.server.endpoint, context) as proxy, MonitorServer(context) as agent.monitor:
-        agent.variables |= {
-            "VAN_S3_ENDPOINT": proxy.url,
-            "VAN_S3_CA_BUNDLE": tmp_path / "ca.pem",
-            "VAN_S3_ACCESS_KEY_ID": None,
-            "VAN_S3_SECRET_ACCESS_KEY": None,
-            "AWS_EC2_METADATA_SERVICE_ENDPOINT": http_server.url,
-            "AWS_EC2_METADATA_DISABLED": None,
-            "VAN_AGENT_MONITOR_URL": agent.monitor.ping_url,
-        }
-        yield proxy
+def tls_proxy(agent, tmp_path):
+    with start_production_network(agent.bucket.server, tmp_path / "ca.pem") as network:
+        agent.variables |= network.variables
+        agent.monitor = network.monitor
+        yield network.proxy
 
 
 @pytest.fixture(params=["plain", "json", pytest.param("terminal", marks=posix_only)])

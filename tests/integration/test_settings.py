@@ -68,7 +68,7 @@ def test_file_from_notepad_works_and_the_environment_wins_unless_blank(agent):
     assert (
         agent.run_mode("transmissao", "--config", path, VAN_AGENT_STCP_RETRIES=" 2 ", VAN_S3_BUCKET=" ").exit_code == 0
     )
-    assert agent.list_client_runs()[0][4] == "2"
+    assert agent.list_run_options("-r") == ["2"]
 
 
 @pytest.mark.parametrize("mode", ["ensaio", "transmissao"])
@@ -143,3 +143,16 @@ def test_unknown_name_in_the_config_file_gets_a_warning_without_its_value(agent,
 def test_missing_settings_suggest_the_config_option(agent):
     agent.write_config_file()
     assert "--config" in agent.run_mode("transmissao").output
+
+
+def test_no_settings_at_all_ask_only_for_the_bucket_and_say_why(laptop):
+    result = laptop.run_mode("situacao", **dict.fromkeys(laptop.variables))
+    assert result.exit_code == 78 and result.output.count("é obrigatória") == 2
+    assert all(part in result.output for part in ("VAN_S3_BUCKET", "VAN_S3_REGION", "só o bucket", "--config"))
+
+
+@pytest.mark.parametrize("arguments", [["situacao"], ["pausar", "--motivo=m"]], ids=" ".join)
+def test_one_machine_variable_ends_bucket_only_and_is_named_as_the_cause(laptop, arguments):
+    result = laptop.run_mode(*arguments, VAN_AGENT_STCP_RETRIES=3)
+    assert result.exit_code == 78 and "VAN_AGENT_LEDGER_DIR: é obrigatória" in result.output
+    assert "porque define VAN_AGENT_STCP_RETRIES" in result.output and not laptop.bucket.list_keys()

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
+from hypothesis import given, strategies
 
-from van_agent.config.config_file import parse_config_file
+from van_agent.config.config_file import format_line, parse_config_file
 from van_agent.config.settings import AgentSettings, StorageSettings
 from van_agent.domain.errors import ConfigurationError
 
@@ -35,6 +36,29 @@ def parse_text(tmp_path):
 def test_equivalent_spellings_of_a_line(parse_text, line, encoding, newline):
     config = parse_text(f"{line}{newline}# set X=1{newline}VAN_B=", encoding)
     assert (config.values, config.errors) == ({"VAN_A_DIR": r"C:\van\registro ç"}, [])
+
+
+def test_comment_may_hold_anything(parse_text):
+    config = parse_text("# Configuração \0 VAN_S3_X=1 'a\nVAN_A=1 # três, VAN_S3_Y=2\n", "cp1252")
+    assert (config.values, config.errors) == ({"VAN_A": "1"}, [])
+
+
+def test_value_saved_as_ansi_is_an_error_that_names_its_variable(parse_text):
+    config = parse_text("VAN_A=1\nVAN_AGENT_STCP_OUTBOUND_DIR=C:\\SAÍDA\n", "cp1252")
+    (error,) = config.errors
+    assert all(part in str(error) for part in ("linha 2", "VAN_AGENT_STCP_OUTBOUND_DIR", "UTF-8"))
+    assert config.values == {"VAN_A": "1"}
+
+
+@given(
+    strategies.sampled_from(["VAN_AGENT_NAME_PATTERN", "VAN_AGENT_LEDGER_DIR"]),
+    strategies.sampled_from(["^", "C:\\", "\\\\s", "/", "'", '"', "#"]),
+    strategies.text("\\'\"# =$%{}ntçÍ日\u00a0\u2028\x85"),
+)
+def test_formatted_line_reads_back_as_its_value(tmp_path_factory, name, start, rest):
+    path, value = tmp_path_factory.getbasetemp() / "round-trip.env", (start + rest).strip()
+    path.write_bytes(f"{format_line(name, value)}\r\nVAN_B='1'\r\n".encode())
+    assert parse_config_file(path).values == {name: value, "VAN_B": "1"}
 
 
 @pytest.mark.parametrize("value", ["^${HOME}$", r"C:\Conta#2", "a=b=c", "https://monitor.invalid/x?a=1#b", "%TEMP%"])
@@ -69,13 +93,13 @@ def test_ambiguous_line_is_located_and_not_repeated(parse_text, line, expected_t
 @pytest.mark.parametrize(
     ("data", "expected_text"),
     [
-        (None, "--config"),
+        (None, "não foi possível ler"),
         ("VAN_A=ç".encode("utf-16"), "UTF-8"),
-        (b"VAN_A=\xe7", "UTF-8"),
+        ("# ç\nVAN_A=1".encode("utf-16"), "UTF-8"),
         (b"#" * 300_000, "256 KiB"),
         (b"@echo off\r\nrem configura\x87\xc6o\r\nset VAN_A=1", "set"),
     ],
-    ids=["missing", "utf-16", "cp1252", "oversized", "cp850-script"],
+    ids=["missing", "utf-16", "utf-16-comment", "oversized", "cp850-script"],
 )
 def test_unusable_file_is_refused_with_its_cause(tmp_path, data, expected_text):
     if data:

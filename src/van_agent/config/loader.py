@@ -27,6 +27,8 @@ class Configuration:
     storage: StorageSettings | None = None
     errors: list[ConfigurationError] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)
+    # What explains the missing settings.
+    notes: list[Message] = field(default_factory=list)
     is_file_unusable: bool = False
     # No setting of the agent's machine is present, and the mode can do without them.
     is_bucket_only: bool = False
@@ -85,21 +87,25 @@ def load_configuration(
         values=known_values,
     )
     rejected_names = set(config_file.rejected_names)
-    has_machine = any(name.startswith(_MACHINE_VARIABLES) for name in (*values, *rejected_names))
-    configuration.is_bucket_only = allows_bucket_only and not has_machine
-    if has_machine and model_class is LedgerSettings and "VAN_AGENT_LEDGER_DIR" not in rejected_names:
+    machine_names = sorted({name for name in (*values, *rejected_names) if name.startswith(_MACHINE_VARIABLES)})
+    configuration.is_bucket_only = allows_bucket_only and not machine_names
+    if machine_names and model_class is LedgerSettings and "VAN_AGENT_LEDGER_DIR" not in rejected_names:
         configuration.warnings += map(describe_error, configuration.errors)
         configuration.errors.clear()
 
+    missing_names: list[str] = []
+
     def load_settings[S: Settings](settings_class: type[S]) -> S | None:
         try:
-            return settings_class(variables=(environment, config_file.values))  # type: ignore[call-arg]
+            return settings_class.parse_variables(values)
         except ValidationError as failure:
             for error in failure.errors(include_input=False):
                 name, cause = settings_class.get_variable_name(str(error["loc"][0])), error.get("ctx", {}).get("error")
                 if name not in config_file.rejected_names:
-                    message = text.describe_invalid_setting(name, error["type"], cause, has_config_file=bool(path))
+                    message = text.describe_invalid_setting(name, error["type"], cause)
                     configuration.errors.append(ConfigurationError(message))
+                    if error["type"] == "missing":
+                        missing_names.append(name)
                 rejected_names.add(name)
                 if isinstance(cause, SameDirectoryError):
                     rejected_names.add(settings_class.get_variable_name(cause.other_field))
@@ -112,6 +118,13 @@ def load_configuration(
     if survives_without_bucket and configuration.settings:
         configuration.warnings += map(describe_error, configuration.errors[error_count:])
         del configuration.errors[error_count:]
+    if missing_names and configuration.errors:
+        # Whether the machine's settings are required depends on which of them are set.
+        if configuration.is_bucket_only:
+            configuration.notes.append(text.BUCKET_ONLY_SELECTED)
+        elif allows_bucket_only and any(name.startswith("VAN_AGENT_") for name in missing_names):
+            configuration.notes.append(text.MACHINE_SELECTED.fill_template(names=", ".join(machine_names)))
+        configuration.notes.append(text.describe_sources(path, get_default_path()))
     for field_name in model_class.model_fields:
         name = model_class.get_variable_name(field_name)
         if field_name.endswith("_dir") and name in values and name not in rejected_names:

@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, ClassVar, Self
 
-from pydantic import SecretStr, ValidationInfo, field_validator
-from pydantic.fields import FieldInfo
-from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, SecretStr, ValidationInfo, field_validator
 
 from van_agent.config import validators
 from van_agent.config.config_file import JOINED_VARIABLE
@@ -25,36 +23,18 @@ class SameDirectoryError(ValueError):
         self.other_field = other_field
 
 
-class VariableSource(PydanticBaseSettingsSource):
-    """Takes each field from `variables`: the environment, or the strictly parsed config file. Blank means absent."""
-
-    def __init__(self, settings_cls: type[BaseSettings], variables: Mapping[str, str]) -> None:
-        super().__init__(settings_cls)
-        self._variables = variables
-
-    def get_field_value(self, field: FieldInfo, field_name: str) -> tuple[str, str, bool]:
-        return self._variables.get(f"{self.config['env_prefix']}{field_name}".upper(), "").strip(), field_name, False
-
-    def __call__(self) -> dict[str, Any]:
-        fields = (self.get_field_value(field, name) for name, field in self.settings_cls.model_fields.items())
-        return {name: value for value, name, _ in fields if value}
-
-
-class Settings(BaseSettings):
-    """Besides its fields, the constructor takes `variables`: mappings of variable names, highest priority first."""
-
-    model_config = SettingsConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, validate_default=True, defer_build=True)
+    variable_prefix: ClassVar[str]
 
     @classmethod
     def get_variable_name(cls, field: str) -> str:
-        return f"{cls.model_config['env_prefix']}{field}".upper()
+        return f"{cls.variable_prefix}{field}".upper()
 
     @classmethod
-    def settings_customise_sources(  # type: ignore[override]
-        cls, settings_cls: type[BaseSettings], init_settings: InitSettingsSource, **_: object
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        mappings = init_settings.init_kwargs.pop("variables", ())
-        return (init_settings, *(VariableSource(settings_cls, mapping) for mapping in mappings))
+    def parse_variables(cls, variables: Mapping[str, str]) -> Self:
+        names = {field: cls.get_variable_name(field) for field in cls.model_fields}
+        return cls.model_validate({field: variables[name] for field, name in names.items() if name in variables})
 
     @field_validator("*", mode="before")
     @classmethod
@@ -68,7 +48,7 @@ class Settings(BaseSettings):
 class LedgerSettings(Settings):
     """All that a pause needs, so that no other bad setting can prevent one."""
 
-    model_config = SettingsConfigDict(env_prefix="VAN_AGENT_")
+    variable_prefix = "VAN_AGENT_"
 
     ledger_dir: validators.OwnDirectory
 
@@ -136,7 +116,7 @@ class ReceptionSettings(AgentSettings):
 
 
 class StorageSettings(Settings):
-    model_config = SettingsConfigDict(env_prefix="VAN_S3_")
+    variable_prefix = "VAN_S3_"
 
     bucket: Annotated[str, require_pattern(r"[A-Za-z0-9._-]{1,255}", text.BUCKET_REMEDY)]
     region: Annotated[str, require_pattern(r"[A-Za-z0-9]+(-[A-Za-z0-9]+)*", text.REGION_REMEDY)]

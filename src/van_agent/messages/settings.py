@@ -37,6 +37,15 @@ STATUS_PREFIX_CHANGED = Message(
     "Tire a variável, a menos que o backend tenha sido alterado.",
 )
 
+BUCKET_ONLY_SELECTED = Message(
+    "sem VAN_AGENT_LEDGER_DIR nem VAN_AGENT_STCP_*, o comando usaria só o bucket",
+    "Fora da máquina do agente, bastam as variáveis VAN_S3_* e uma credencial de acesso.",
+)
+MACHINE_SELECTED = Message(
+    "este computador conta como a máquina do agente, porque define {names}",
+    "Se ele não é, tire essas variáveis, para usar só o bucket.",
+)
+
 # `configurar`.
 SAVED_FILE_HEADER = (
     "# Configuração do van-agent, gravada por: van-agent configurar",
@@ -105,11 +114,18 @@ def describe_unreadable_file(error: OSError) -> Message:
     )
 
 
-def describe_invalid_setting(name: str, error_type: str, cause: object, *, has_config_file: bool) -> Message:
+def describe_sources(path: Path | None, default_path: Path | None) -> Message:
+    if path:
+        return Message(f"as variáveis foram lidas do ambiente e de {path}", "Acrescente nele as que faltam.")
+    return Message(
+        f"só o ambiente foi lido, pois não existe {default_path or 'um arquivo de configuração padrão'}",
+        "Use --config ARQUIVO ou, se um script define as variáveis, rode o comando por ele.",
+    )
+
+
+def describe_invalid_setting(name: str, error_type: str, cause: object) -> Message:
     if error_type == "missing":
-        return Message(
-            f"{name}: é obrigatória; " + ("defina-a" if has_config_file else "defina-a, ou use --config ARQUIVO")
-        )
+        return Message(f"{name}: é obrigatória; defina-a")
     return Message(f"{name}: {cause or ('use true ou false' if error_type == 'bool_parsing' else 'valor inválido')}")
 
 
