@@ -19,7 +19,7 @@ from van_agent.domain.envelope import Envelope, Outcome, TransferStatus, build_e
 from van_agent.domain.errors import CorruptRecordError
 from van_agent.domain.events import Severity
 from van_agent.domain.evidence import InterruptedSendEvidence, SpoolTraces
-from van_agent.domain.incidents import IncidentKind, build_incident
+from van_agent.domain.incidents import IncidentKind, build_incident, get_outcome_incidents
 from van_agent.domain.names import NameDefect
 from van_agent.domain.outcome import classify_interrupted_send
 from van_agent.domain.refusals import Hold, RefusalReason
@@ -239,6 +239,13 @@ class OutcomePublisher:
 
     def _publish_duplicate(self, candidate: Candidate, first: Envelope) -> None:
         name, queued, claim = candidate.name, candidate.get_queued(), candidate.claim
+        # If the first object was replaced before its move, and that ledger is lost, its incidents are still missing.
+        if claim and claim.etag:
+            kinds = get_outcome_incidents(first)
+            if claim.envelope and first.status is TransferStatus.SENT:
+                kinds.append(IncidentKind.INTERRUPTED_SEND)
+            for kind in kinds:
+                self._bucket.incidents.open_incident(build_incident(kind, name, "", first.detail), must_upload=True)
         if claim and first.status is TransferStatus.SENT:
             self._outbox.restore_sent_bytes(name, claim.etag, claim.sha256)
         # The key and the text follow from the object, so that a retry, on any machine, adds no second envelope.
