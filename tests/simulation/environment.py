@@ -205,7 +205,8 @@ class SimulationEnvironment:
         if machine.has_outdated_checkpoint and not log_line:
             arrival.exemptions.add(Exemption.OUTDATED_CHECKPOINT)
         is_clock_behind = machine.is_time_repeated(machine.get_time())
-        if log_line and is_clock_behind and not (run and run.process) and machine.is_log_new(log_line):
+        may_be_read_later = not (run and run.process) or run.process.command.faults
+        if log_line and is_clock_behind and may_be_read_later and machine.is_log_new(log_line):
             arrival.exemptions.add(Exemption.NEW_LOG_WITH_CLOCK_BEHIND)
         if name in machine.unread_names:
             arrival.exemptions.add(Exemption.LOG_UNREADABLE)

@@ -151,7 +151,7 @@ class Exemption(enum.Enum):
     FILE_DESTROYED = "the client overwrote it before the agent could move it aside"
     SAME_NAME_DELETED = "someone deleted an object of the same name between its upload and the retry"
     CLOCK_BEHIND = "a cycle handled it while the clock, after being set back, was repeating earlier times"
-    NEW_LOG_WITH_CLOCK_BEHIND = "a manual run logged it in a new log file, while the clock was set back"
+    NEW_LOG_WITH_CLOCK_BEHIND = "a manual or interrupted run logged it in a new log file, with the clock set back"
     OUTDATED_CHECKPOINT = "it arrived after a restore of the ledger, before any reception had advanced the checkpoint"
     OVERWROTE_DURING_CYCLE = "a manual run put it over a file of the same name that a running cycle was collecting"
     MACHINE_LOST = "its machine was replaced before finishing it"

@@ -149,8 +149,9 @@ def _has_failed_by(environment, name, version, margin=timedelta()):
 
 
 def _is_released_against(oracle, deposit, other_name):
-    """Whether the operator released `deposit` from a hold that named `other_name`."""
-    return any(other_name in hold.read_fields()["mesmoConteudo"] for hold in _list_released_holds(oracle, deposit))
+    """Whether the operator released `deposit` from a hold that named `other_name`, in any letter case."""
+    holds = _list_released_holds(oracle, deposit)
+    return other_name.lower() in {name.lower() for hold in holds for name in hold.read_fields()["mesmoConteudo"]}
 
 
 def _list_released_holds(oracle, deposit):
