@@ -299,6 +299,12 @@ def queue_manually_sent_bytes():
 
 
 @_register_history
+def send_held_remessa_manually():
+    yield _QUEUE_A, _EXCEED_QUEUE_AGE, _TRANSMIT, steps.SendQueuedManually("A.REM")
+    yield _QUEUE_A, steps.SendQueuedManually("A.REM"), RunAgent("cancelar", name="A.REM")
+
+
+@_register_history
 def copy_failure_answered_as_sent():
     answer = RunAgent("resolver", BUCKET_ONLY, "A.REM", "enviado")
     yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REFUSAL), answer, AdvanceTime(5), _QUEUE_COPY_OF_A, _TRANSMIT
@@ -390,6 +396,14 @@ def deny_send_with_backup_copy():
 def lose_machine_before_incident():
     faults = (Fault(FaultType.BUCKET_ERROR, Resource.INCIDENT, index=2, count=1000),)
     yield _QUEUE_A, _run_cycle("transmissao", Behaviour.REFUSAL, faults=faults), steps.ReplaceMachine()
+
+
+@_register_history
+def upload_again_before_incident():
+    for index in range(4):
+        faults = (Fault(FaultType.KILL, Resource.INCIDENT, index),)
+        review = _run_cycle("transmissao", Behaviour.REPLY_LOST, faults=faults)
+        yield _QUEUE_A, review, steps.ReplaceMachine(), steps.UploadAgain("A.REM")
 
 
 @_register_history

@@ -87,6 +87,7 @@ class _HistoryGenerator:
         self._has_operator = self._direction != "recepcao" and self._draw_boolean(0.5)
         self._has_state_loss, self._has_clock_changes = self._draw_boolean(0.5), self._draw_boolean(0.5)
         self._copy_weight = random.choice([2, 5, 24])
+        self._ageing_rate = random.choice([0, 0, 0.5]) if self._has_operator else 0
         self._overwrites_inbound = self._draw_boolean(0.4)
         self._fault_rate, self._client_fault_rate = random.choice([0.2, 0.6, 0.9]), random.choice([0, 0.3, 0.7])
         self._trigger_rate = random.choice([0, 0.3, 0.7])
@@ -113,11 +114,15 @@ class _HistoryGenerator:
             mode = self._direction or self._random.choice(["transmissao", "recepcao"])
             machine = self._choose_machine()
             history += self._generate_input(mode, machine)
+            if self._draw_boolean(self._ageing_rate):
+                history.append(steps.AdvanceTime(25 * 60))
             while self._draw_boolean(0.4):
                 history += self._generate_event(mode, machine)
             history.append(self._generate_command(mode, machine))
             while self._draw_boolean(0.4):
                 history += self._generate_event(mode, machine)
+            if self._draw_boolean(self._ageing_rate):
+                history.append(self._generate_decision(machine))
             if self._has_operator and self._draw_boolean(0.3):
                 name = self._choose_decided_name() if mode == "transmissao" else self._random.choice(_RETORNO_NAMES)
                 computer = self._choose_computer(machine)
@@ -265,7 +270,7 @@ class _HistoryGenerator:
         mode, arguments = self._random.choice(
             [
                 *[("cancelar", {"name": name})] * 4,
-                *[("liberar", {"name": name})] * 2,
+                *[("liberar", {"name": name})] * (6 if self._ageing_rate else 2),
                 *[("resolver", {"name": name, "result": result})] * 2,
                 self._random.choice([("liberar", {}), ("resolver", {"result": "ciente"})]),
                 *[("pausar", {})] * 2,
@@ -292,6 +297,7 @@ class _HistoryGenerator:
             (1, lambda: [steps.ReplaceLog(choose(list(LogReplacement)), machine)]),
             (1 if is_outbound else 0, lambda: [steps.AddOutboundFile(machine)]),
             (1 if is_outbound else 0, lambda: self._generate_manual_send(machine)),
+            (1 if is_outbound else 0, lambda: [steps.SendQueuedManually(self._choose_recent_name(), machine)]),
             (2 if is_outbound else 0, lambda: [steps.UploadAgain(self._choose_recent_name())]),
             (1 if is_outbound else 0, lambda: [self._generate_command("recepcao", machine)]),
             (1 if is_outbound else 0, lambda: [steps.DeleteQueuedObject(self._choose_recent_name())]),

@@ -411,6 +411,13 @@ MUTATIONS = [
         "bucket.incidents.close_hold(name, state.id, decision)",
         "pass",
     ),
+    Mutation(
+        "a held name is skipped despite its trace",
+        "send_held_remessa_manually",
+        "cycle/outbound/queue.py",
+        " if not self.snapshot.may_have_traces(name)",
+        "",
+    ),
     # Decisions
     Mutation(
         "a pause binds only its own machine",

@@ -295,5 +295,9 @@ class Oracle:
     def list_delivering_runs(self, name):
         return [run for run in self.client_runs if name in run.delivered_names]
 
+    def is_sent_by_hand(self, name, run):
+        """Whether `run` delivered a copy of `name` that the agent had not put in SAÍDA."""
+        return name in run.delivered_names and all(item.sequence > run.sequence for item in self.list_deposits(name))
+
     def list_deposits(self, name):
         return [deposit for deposit in self.deposits if deposit.name == name]

@@ -10,7 +10,7 @@ from stcp_encenado.fake_client.scenario import DEFAULT_PROFILE, LogReplacement
 from tests.simulation.client import ClientScenario, ClientSession
 from tests.simulation.machine import read_files
 from tests.simulation.oracle import Exemption, QueuedVersion
-from tests.simulation.s3 import Dialect
+from tests.simulation.s3 import CLAIM_PREFIX, Dialect
 
 HEALTHY_CLIENT = ClientScenario()
 
@@ -230,6 +230,23 @@ class RunClientManually(Step):
                 process.has_manual_run = True
             arguments = [str(machine.ini_path), "-p", DEFAULT_PROFILE, "-m", "B"]
             ClientSession(environment, machine, self.scenario, None).run_client(parse_invocation(arguments))
+
+
+@dataclass(frozen=True)
+class SendQueuedManually(Step):
+    """During an outage, an operator downloads a remessa that no agent has claimed, and sends it under its own name."""
+
+    name: str
+    machine: int = 0
+
+    def apply(self, environment):
+        environment.s3.complete_late_requests()
+        machine, objects = environment.get_machine(self.machine), environment.s3.objects
+        is_unclaimed = f"{CLAIM_PREFIX}{self.name}.json" not in objects and f"status/{self.name}.json" not in objects
+        if is_unclaimed and "/" not in self.name and (stored := objects.get(f"saida/{self.name}")):
+            environment.oracle.foreign_contents.add(stored.data)
+            (machine.outbound_directory / self.name).write_bytes(stored.data)
+            RunClientManually(self.machine).apply(environment)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Guarantee 9, and the rules for holds and releases."""
 
 import itertools
-import re
 from datetime import timedelta
 
 from tests.simulation.checks import backend
@@ -39,7 +38,7 @@ def _list_earlier_uses(environment, deposit, data):
             continue
         outcome_sequence = oracle.creation_sequences.get(f"status/{name}.json", check_sequence)
         if outcome_sequence < check_sequence and oracle.list_queued_contents(name, 0, outcome_sequence) == {data}:
-            if backend.get_outcome(environment, name) == "revisao" and _matches_pattern(environment, name):
+            if backend.get_outcome(environment, name) == "revisao":
                 yield name, "may have left"
             if _is_answered_as_sent(oracle, name, outcome_sequence, check_sequence) and oracle.list_deposits(name):
                 yield name, "the bank said it had received"
@@ -50,12 +49,8 @@ def _list_earlier_uses(environment, deposit, data):
                     yield name, "was cancelled"
 
 
-def _matches_pattern(environment, name):
-    return re.fullmatch(environment.configuration.name_pattern, name)
-
-
 def _is_knowable(environment, delivery, deposit):
-    if environment.oracle.list_deposits(delivery.name):
+    if not environment.oracle.is_sent_by_hand(delivery.name, delivery.run):
         # `check_outcome_evidence` allows a delivered `falha` only within the limit of two independent faults.
         return backend.get_outcome(environment, delivery.name) != "falha"
     # A manual send, like one of the Go agent, shows only in its own machine's BACKUP, and under a known stamp.

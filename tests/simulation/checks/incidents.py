@@ -76,8 +76,15 @@ def check_incidents_opened(environment):
             assert oracle.was_faulted(name) or name in oracle.bucket_faulted_names | oracle.legacy_names, (
                 f"no fault touched {name}, and it has an incident for {kind}"
             )
-        if kind == HOLD:
-            assert not (outcome and oracle.is_held(name)), f"{name} is {outcome}, and is still held"
+    for hold in oracle.incidents.values():
+        if hold.kind == HOLD and hold.is_open and (outcome := backend.get_outcome(environment, hold.name)):
+            # The limit of a hold that is recorded while another process is about to claim the name.
+            claimers = (process for process in oracle.processes if hold.name in process.list_started_names())
+            is_late = any(
+                process.start_sequence < hold.get_sequence("aberta") and process is not hold.writes["aberta"].process
+                for process in claimers
+            )
+            assert is_late, f"{hold.name} is {outcome}, and is still held"
 
 
 def check_incidents_reported(environment):

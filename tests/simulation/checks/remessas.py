@@ -3,6 +3,7 @@
 from stcp_encenado.fake_client.scenario import Behaviour
 from tests.simulation.checks import backend, decisions
 from tests.simulation.oracle import CYCLE_MODES, Exemption
+from tests.simulation.s3 import CLAIM_PREFIX
 
 
 def check_at_most_once(environment):
@@ -16,6 +17,9 @@ def check_at_most_once(environment):
         assert claim, f"{name} entered SAÍDA with no claim"
         assert claim["token"] == intent["token"], f"{name} entered SAÍDA under another process's claim"
         deposited_names.add(name)
+        for run in oracle.list_delivering_runs(name):
+            is_known = run.machine is deposit.process.machine and run.sequence < deposit.sequence
+            assert not is_known, f"{name} entered SAÍDA after a manual send from the same machine"
 
     requested_names = set()
     for run in oracle.client_runs:
@@ -54,7 +58,12 @@ def check_outcome_evidence(environment):
 
 
 def _check_failure(environment, name, delivering_runs):
+    oracle, key = environment.oracle, f"{CLAIM_PREFIX}{name}.json"
+    deciding_machines = {write.process.machine for write in oracle.bucket_writes if write.key == key}
     for run in delivering_runs:
+        # The limit of a manual send, which shows only on its own machine.
+        if oracle.is_sent_by_hand(name, run) and deciding_machines - {run.machine}:
+            continue
         # The limit of a manual run, or of a client that ignores its filter, together with a clone.
         is_cloned_copy = name in run.machine.cloned_outbound_names and name not in run.requested_names
         assert is_cloned_copy or _hides_lost_reply(run), f"{name} is falha, and the bank received it"
