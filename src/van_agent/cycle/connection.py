@@ -195,6 +195,6 @@ class Connection:
             line.file_name: line for line in send_lines if not any(map(line.may_match_name, requested_names))
         }
         for name, line in unrequested.items():
-            self._reporter.emit_message(Severity.ERROR, name, text.UNREQUESTED_SEND)
+            self._reporter.emit_message(Severity.ERROR, name, text.UNREQUESTED_SEND, cause=alerts.UNREQUESTED_SEND)
             with self._reporter.isolate_errors(name):
                 self._incidents.open_incident(build_incident(IncidentKind.UNREQUESTED_SEND, name, line.stamp))

@@ -25,7 +25,7 @@ from van_agent.domain.outcome import classify_interrupted_send
 from van_agent.domain.refusals import Hold, RefusalReason
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.outbox import OutboxEntry
-from van_agent.messages import details
+from van_agent.messages import alerts, details
 from van_agent.messages import transmission as text
 from van_agent.messages.common import Subject
 from van_agent.system import clock
@@ -268,7 +268,9 @@ class OutcomePublisher:
         incident = build_incident(IncidentKind.UNUSABLE_KEY, name, occurrence, text.NAME_DEFECTS[defect])
         self._bucket.incidents.open_incident(incident, must_upload=True)
         key = self._bucket.remessas.move_queued(queued, TransferStatus.FAILED)
-        self._reporter.emit_message(Severity.ERROR, name, text.describe_unusable_key(defect, key))
+        self._reporter.emit_message(
+            Severity.ERROR, name, text.describe_unusable_key(defect, key), cause=alerts.UNUSABLE_KEY
+        )
 
 
 def _is_interrupted_send(candidate: Candidate, decision: AdmissionDecision, envelope: Envelope) -> bool:
