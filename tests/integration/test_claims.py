@@ -228,7 +228,7 @@ def test_intent_whose_claim_has_another_token_is_no_interrupted_send(agent, prox
     agent.kill_at_request(proxy, "PUT", CLAIM_PREFIX, is_applied=False)
     put_foreign_claim(agent, A)
     assert agent.run_mode("transmissao").exit_code == 0
-    assert (agent.get_record(A), agent.list_envelopes(), agent.list_client_runs()) == (None, [], [])
+    assert (agent.get_record(A), agent.list_envelopes(), agent.list_transfer_runs()) == (None, [], [])
 
 
 # Rule 5: another machine's claim.
