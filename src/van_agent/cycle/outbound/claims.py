@@ -6,6 +6,7 @@ from van_agent.bucket.shared_records import Claim, ClaimRepository
 from van_agent.cycle.outbound.admission import Candidate
 from van_agent.domain.envelope import Envelope
 from van_agent.domain.errors import AgentError, PreconditionFailedError
+from van_agent.domain.evidence import SpoolTraces
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.remessas import RemessaRepository
 from van_agent.messages import transmission as text
@@ -45,13 +46,14 @@ def claim_for_outcome(
     envelope: Envelope,
     described: ObjectMetadata | None,
     *,
-    is_in_backup: bool = False,
+    traces: SpoolTraces | None = None,
 ) -> Claim:
     """Rules 2 and 5: make the claim carry `envelope`. Return it, or raise ClaimLostError.
 
     An existing claim keeps its token and its object. A new one describes the object `described`.
     """
     claim = candidate.claim or _build_claim(candidate.name, described)
+    is_in_backup = traces is not None and traces.shows_send(claim.sha256)
     claim = Claim.model_validate({**claim.model_dump(), "envelope": envelope.text, "noBackup": is_in_backup})
     _write_claim(claims, claim, candidate)
     return claim

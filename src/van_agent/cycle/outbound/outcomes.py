@@ -175,13 +175,7 @@ class OutcomePublisher:
         envelope = build_envelope(name, clock.get_now(), outcome)
         if decision.action is not AdmissionAction.REFUSE:
             self._join_content_index(candidate)
-        claim_for_outcome(
-            self._bucket.claims,
-            candidate,
-            envelope,
-            described,
-            is_in_backup=decision.traces.shows_send(candidate.sha256),
-        )
+        claim_for_outcome(self._bucket.claims, candidate, envelope, described, traces=decision.traces)
         self._dispatch_outcome(candidate, decision, envelope)
 
     def _join_content_index(self, candidate: Candidate) -> None:
@@ -204,13 +198,7 @@ class OutcomePublisher:
         described = candidate.get_object_of_record(decision.traces)
         if described:
             self._join_content_index(candidate)
-        claim = claim_for_outcome(
-            self._bucket.claims,
-            candidate,
-            envelope,
-            described,
-            is_in_backup=decision.traces.shows_send(candidate.sha256),
-        )
+        claim = claim_for_outcome(self._bucket.claims, candidate, envelope, described, traces=decision.traces)
         if queued and not claim.describes_object(queued):
             key = self._bucket.keys.build_outcome_key(record.name)
             self._publish_duplicate(candidate, self._bucket.envelopes.publish_envelope(key, envelope)[1])
@@ -231,7 +219,7 @@ class OutcomePublisher:
             etag=source.etag if source else None,
             sha256=source.sha256 if source else None,
             incidents=None if is_older_than_claims else incidents,
-            is_in_backup=decision.traces.shows_send(candidate.sha256) or None,
+            traces=decision.traces or None,
             hold_ids=candidate.holds.open_ids or None,
         )
         self._outbox.commit_entry(entry)
