@@ -66,8 +66,21 @@ def measure_all_modes(harness):
     yield "ensaio", harness.measure_mode("ensaio")
     yield "agendamento", harness.measure_mode("agendamento", f"--destino={harness.root_directory / 'tarefas'}")
     yield from _measure_cycles(harness)
-    yield from _measure_queries(harness)
-    yield from _measure_decisions(harness)
+    yield from _measure_with_each_access(harness, _measure_health)
+    yield from measure_queries(harness)
+    yield from _measure_with_each_access(harness, _measure_decisions)
+
+
+def measure_queries(harness):
+    yield from _measure_with_each_access(harness, _measure_queries)
+
+
+def _measure_with_each_access(harness, measure_modes):
+    """On the agent's machine, and then with only the bucket."""
+    yield from measure_modes(harness, harness.measure_mode)
+    if not harness.options.no_bucket_only:
+        for label, measurement in measure_modes(harness, functools.partial(harness.measure_mode, is_bucket_only=True)):
+            yield f"{label} (bucket-only)", measurement
 
 
 def _measure_cycles(harness):
@@ -80,31 +93,37 @@ def _measure_cycles(harness):
     yield f"recepcao, {count} retornos", harness.measure_reception(count)
 
 
-def _measure_queries(harness):
-    yield "situacao", harness.measure_mode("situacao")
-    yield "conferir", harness.measure_mode("conferir", f"--arquivo={harness.list_delivered_names()[-1]}")
-    yield "conferir, unknown name", harness.measure_mode("conferir", "--arquivo=PAG_DESCONHECIDO.REM")
-    yield "extrato, today", harness.measure_mode("extrato")
+def _measure_health(_, measure_mode):
+    yield "situacao", measure_mode("situacao")
+
+
+def _measure_queries(harness, measure_mode):
+    newest_copy = max(harness.backup_directory.iterdir(), key=lambda path: path.suffix)
+    yield "conferir", measure_mode("conferir", f"--arquivo={newest_copy.stem}")
+    yield "conferir, unknown name", measure_mode("conferir", "--arquivo=PAG_DESCONHECIDO.REM")
+    yield "extrato, today", measure_mode("extrato")
     today = datetime.now().astimezone().date()
     past_date = today - timedelta(days=harness.options.days // 2)
-    yield "extrato, one past day", harness.measure_mode("extrato", f"--de={past_date}", f"--ate={past_date}")
+    yield "extrato, one past day", measure_mode("extrato", f"--de={past_date}", f"--ate={past_date}")
     for suffix in ("csv", "html"):
         arguments = (f"--de={today - timedelta(days=29)}", f"--destino={harness.root_directory / 'extrato'}.{suffix}")
-        yield f"extrato, 30 days, {suffix}", harness.measure_mode("extrato", *arguments)
+        yield f"extrato, 30 days, {suffix}", measure_mode("extrato", *arguments)
 
 
-def _measure_decisions(harness):
-    yield "pausar", harness.measure_mode("pausar", REASON)
-    yield "retomar", harness.measure_mode("retomar")
+def _measure_decisions(harness, measure_mode):
+    yield "pausar", measure_mode("pausar", REASON)
+    yield "retomar", measure_mode("retomar")
 
     (cancelled_name,) = harness.enqueue_remessas(1)
-    yield "cancelar", harness.measure_mode("cancelar", f"--arquivo={cancelled_name}", REASON)
+    yield "cancelar", measure_mode("cancelar", f"--arquivo={cancelled_name}", REASON)
 
     sent_data = generate_content(harness.list_delivered_names()[-1], harness.options.seed)
     (held_name,) = harness.enqueue_remessas(1, sent_data)
-    yield "transmissao, 1 held remessa", harness.measure_mode("transmissao")
-    yield "liberar", harness.measure_mode("liberar", f"--arquivo={held_name}", REASON)
+    harness.measure_mode("transmissao")
+    yield "liberar", measure_mode("liberar", f"--arquivo={held_name}", REASON)
 
     # With no copy in BACKUP the outcome is `revisao`, which opens the incident that `resolver` closes.
     harness.measure_mode("transmissao", STCP_ENCENADO_COMPORTAMENTO="sumico")
-    yield "resolver", harness.measure_mode("resolver", f"--arquivo={held_name}", "--resultado=enviado", REASON)
+    yield "resolver", measure_mode("resolver", f"--arquivo={held_name}", "--resultado=enviado", REASON)
+    # The next round needs a last delivered file whose content is that of its own name.
+    harness.measure_transmission(1)

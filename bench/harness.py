@@ -64,14 +64,17 @@ class BenchmarkHarness(Installation):
             (self.mailbox_directory / name).write_bytes(generate_content(name, self.options.seed))
         return names
 
-    def measure_mode(self, mode, *arguments, expected_exit_code=0, **variables):
+    def measure_mode(self, mode, *arguments, expected_exit_code=0, is_bucket_only=False, **variables):
         """Run the agent, and sample /proc for its peak memory and for whether it has a child process."""
         command = [self.options.agent, f"--modo={mode}", *arguments]
+        variables = self._variables | variables
+        if is_bucket_only:
+            variables = {name: value for name, value in variables.items() if not name.startswith("VAN_AGENT_")}
         os.sync()
         started_at = sampled_at = time.perf_counter()
         client_seconds = peak_memory_kib = 0
         with tempfile.TemporaryFile() as output:
-            agent = subprocess.Popen(command, env=os.environ | self._variables | variables, stdout=output)
+            agent = subprocess.Popen(command, env=os.environ | variables, stdout=output)
             while agent.poll() is None:
                 previous_sample_at, sampled_at = sampled_at, time.perf_counter()
                 with contextlib.suppress(OSError, IndexError):

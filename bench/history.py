@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import io
+import itertools
 import json
 import os
 import random
@@ -40,6 +41,27 @@ def build_history(installation, bucket, parameters):
         day.write_state(bucket)
         if (index + 1) % 100 == 0:
             print(f"history: {index + 1} of {parameters.days} days", file=sys.stderr, flush=True)
+
+
+def add_closed_incidents(installation, bucket, start_index, end_index):
+    """Give each remessa in that range of BACKUP's names an incident, and the decision that closed it."""
+    objects = []
+    for path in sorted(installation.backup_directory.iterdir())[start_index:end_index]:
+        name, timestamp = path.stem, datetime.fromtimestamp(int(path.stat().st_mtime), UTC)
+        name_hash, kind = _compute_sha256(name.encode()), "envio-interrompido"
+        incident = {"tipo": kind, "arquivo": name, "abertaEm": _format_utc(timestamp)}
+        decision = {"decisao": "resolver", "arquivo": name, "horario": incident["abertaEm"], "resultado": "ciente"}
+        decision |= {"motivo": "histórico sintético", "usuario": "bench", "maquina": "bench"}
+        stem = f"{CONTROL_PREFIX}ocorrencias/{name_hash}/{kind}.{_compute_sha256(b'')[:16]}"
+        objects += [
+            (f"{stem}.aberta", _encode_json(incident), timestamp),
+            (f"{stem}.encerrada", _encode_json(decision), timestamp),
+            (f"{CONTROL_PREFIX}decisoes/{name_hash}/000001", _encode_json(decision), timestamp),
+        ]
+    if len(objects) != 3 * (end_index - start_index):
+        raise SystemExit(f"--closed-incidents {end_index} exceeds the number of remessas in the history")
+    for batch in itertools.batched(objects, 600, strict=False):
+        _upload_objects(bucket, batch)
 
 
 class _DayBuilder:

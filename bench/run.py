@@ -12,6 +12,9 @@ cases:
   memory   one reception of --memory-retornos files
   new      every mode, on a new installation
   old      every mode, on an installation with a synthetic history
+  queries  only the modes of `old` that change nothing
+
+`new`, `old` and `queries` also run each mode that can work with only the bucket.
 """
 
 import argparse
@@ -24,7 +27,7 @@ from pathlib import Path
 
 import cases
 from harness import BenchmarkHarness
-from history import HistoryParameters, build_history
+from history import HistoryParameters, add_closed_incidents, build_history
 from servers import start_minio
 
 from stcp_encenado.sandbox.bucket import SandboxBucket
@@ -40,6 +43,7 @@ CASES = {
     "memory": cases.measure_reception_memory,
     "new": cases.measure_all_modes,
     "old": cases.measure_all_modes,
+    "queries": cases.measure_queries,
 }
 
 
@@ -54,6 +58,7 @@ def parse_options():
     parser.add_argument("cases", nargs="*", choices=CASES, metavar="CASE", help="default: all")
     parser.add_argument("--agent", type=Path, default=find_executable("van-agent"), help="the executable to measure")
     parser.add_argument("--history-directory", type=Path, help="build the history of `old` here, or reuse it")
+    parser.add_argument("--no-bucket-only", action="store_true", help="for an agent older than 3.0.0")
     for option, default, description in (
         ("--scale", 1, "multiplies the files that a cycle transfers, except in `memory`"),
         ("--seed", 1, "for file sizes and the history"),
@@ -61,6 +66,7 @@ def parse_options():
         ("--days", 3650, "length of the history"),
         ("--remessas-per-day", 10, "in the history"),
         ("--retornos-per-day", 10, "in the history"),
+        ("--closed-incidents", 500, "in the history; a reused one gets those that it lacks"),
         ("--cycles-per-day", 288, "of each mode, in the history's journal and logs"),
     ):
         help_text = f"{description} (default: {default})"
@@ -88,20 +94,27 @@ def open_harness_with_history(directory, options):
         if not is_built:
             build_history(harness, harness.bucket, HistoryParameters(**parameters))
             manifest_path.write_text(json.dumps(parameters))
+        count_path = directory / "closed-incidents.txt"
+        if (count := int(count_path.read_text()) if count_path.exists() else 0) > options.closed_incidents:
+            raise SystemExit(
+                f"--history-directory {directory} has {count} closed incidents, not {options.closed_incidents}"
+            )
+        add_closed_incidents(harness, harness.bucket, count, options.closed_incidents)
+        count_path.write_text(str(options.closed_incidents))
         yield harness
 
 
 def run_case(name, options):
     with tempfile.TemporaryDirectory(prefix="van-bench-") as temporary_directory:
         directory = Path(temporary_directory)
-        if name == "old":
+        if name in ("old", "queries"):
             context = open_harness_with_history((options.history_directory or directory).absolute(), options)
         else:
             context = open_harness(directory, options)
         with context as harness:
             for label, (total_seconds, client_seconds, peak_memory_mib) in CASES[name](harness):
                 print(
-                    f"{name:9}{label:40}{total_seconds:9.2f}{client_seconds:11.2f}{peak_memory_mib:10.0f}", flush=True
+                    f"{name:9}{label:44}{total_seconds:9.2f}{client_seconds:11.2f}{peak_memory_mib:10.0f}", flush=True
                 )
 
 
@@ -110,7 +123,7 @@ def main():
     isolate_environment()
     # With it, an editable installation would compile the agent in every measurement.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    print(f"{'case':49}{'seconds':>9}{'in client':>11}{'peak MiB':>10}", flush=True)
+    print(f"{'case':53}{'seconds':>9}{'in client':>11}{'peak MiB':>10}", flush=True)
     for name in options.cases or CASES:
         run_case(name, options)
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from van_agent.bucket.bucket import Bucket
 from van_agent.bucket.shared_records import Claim
+from van_agent.bucket.store import MAX_PAGE_SIZE
 from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecision, Candidate, HoldHistory
 from van_agent.cycle.outbound.loader import Admitted, CandidateLoader
 from van_agent.domain.diagnosis import Conclusion, Diagnosis
@@ -210,13 +212,19 @@ class StateReader:
             self.bucket_error = error
             return {}
 
+    def list_range(self, prefix: str, after: str, last: str | None) -> Iterator[ObjectMetadata]:
+        """The keys after `after`, up to `last`. A continuation token would triple MinIO's work for each page."""
+        while True:
+            page = list(itertools.islice(self.bucket.store.list_objects(prefix, start_after=after), MAX_PAGE_SIZE))
+            yield from (item for item in page if not last or item.key <= last)
+            if len(page) < MAX_PAGE_SIZE or (last and page[-1].key >= last):
+                return
+            after = page[-1].key
+
     def list_reception_keys(self, start: datetime | None, end: datetime | None) -> Iterator[str]:
         """These keys start with their time."""
         first, last = (self.keys.build_reception_prefix(clock.format_stamp(at)) if at else "" for at in (start, end))
-        for item in self.bucket.store.list_objects(self.keys.build_reception_prefix(), start_after=first):
-            if last and item.key >= last:
-                break
-            yield item.key
+        return (item.key for item in self.list_range(self.keys.build_reception_prefix(), first, last))
 
     def list_incident_states(self, name: str | None = None) -> list[IncidentState]:
         """Open and closed. With `name`, only those about it, at the cost of one small listing."""

@@ -1,7 +1,6 @@
 """Finds the envelopes and the ledger records of a period, without reading years of envelopes."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, time, timedelta
 
 from van_agent.commands.file_state import StateReader, parse_execution_time
@@ -16,6 +15,8 @@ from van_agent.messages.common import Subject
 _MARGIN = timedelta(hours=1)
 # Reading this many envelopes costs about as much as listing years of claims to rule them out.
 MAX_UNFILTERED_LATE_ENVELOPES = 500
+# Years of keys are listed as this many ranges at once, plus one.
+_SPLIT_DAYS = "09", "16", "24"
 
 
 class PeriodSources:
@@ -28,28 +29,32 @@ class PeriodSources:
         # For a record made after the period: whether it has a token, and so preceded the name's claim.
         self._later_records: dict[str, bool] = {}
         self._earlier_names: set[str] = set()
+        self._has_older_envelope = False
 
     def read_envelopes(self) -> Iterator[tuple[str, Envelope]]:
         """By key: those of the period, and the outcomes of queued names. They lack the parts that no row needs."""
         reader, keys = self._reader, []
+        late_names: set[str] = set()
+
+        def add_envelope(name: str, modified: datetime) -> None:
+            """An envelope is never published before its `executadoEm`, but may be published any time after it."""
+            if modified <= self._end:
+                self._has_older_envelope = True
+            if name in reader.listing or self.start <= modified <= self._end:
+                keys.append(reader.keys.build_outcome_key(name))
+            elif modified > self._end:
+                late_names.add(name)
+
         ledger_read = reader.executor.submit(self._read_ledger)
         receptions = reader.executor.submit(list, reader.list_reception_keys(self.start, self._end))
         with reader.isolate_errors(Subject.BUCKET):
-            # An envelope is never published before its `executadoEm`, but may be published any time after it.
-            late_names, has_older_object = set(), False
-            for name, modified in self._list_names(reader.keys.status, skips_receptions=True):
-                has_older_object |= modified <= self._end
-                if name in reader.listing or self.start <= modified <= self._end:
-                    keys.append(reader.keys.build_outcome_key(name))
-                elif modified > self._end:
-                    late_names.add(name)
-            ledger_read.result()
-            # In a bucket that was copied after the period, modification times say nothing about it.
-            keys += map(reader.keys.build_outcome_key, self._filter_late_names(late_names, has_older_object))
+            self._scan_names(reader.keys.status, add_envelope)
         ledger_read.result()
         with reader.isolate_errors(Subject.BUCKET):
+            keys += map(reader.keys.build_outcome_key, self._filter_late_names(late_names))
+        with reader.isolate_errors(Subject.BUCKET):
             keys += receptions.result()
-        return filter(None, reader.map_items(self._read_envelope, keys))
+        return filter(None, reader.map_items(self._read_envelope, sorted(keys)))
 
     def _read_ledger(self) -> None:
         if not self._reader.machine:
@@ -67,28 +72,40 @@ class PeriodSources:
                     if record.is_intent or self._period.contains_time(record.concluded_at or record.registered_at):
                         self.recorded_names.add(record.name)
 
-    def _filter_late_names(self, names: set[str], trusts_claim_times: bool) -> list[str]:
+    def _filter_late_names(self, names: set[str]) -> set[str]:
         """Drop an outcome if its claim and its ledger record, whichever exist, were both made after the period."""
-        names = {name for name in names if not self._later_records.get(name)}
-        if len(names) > MAX_UNFILTERED_LATE_ENVELOPES:
-            claim_prefix = self._reader.keys.build_claim_key("").removesuffix(".json")
-            later_names = set(self._later_records)
-            for name, modified in self._list_names(claim_prefix) if trusts_claim_times else ():
-                (later_names if modified > self._end else self._earlier_names).add(name)
-            names -= later_names - self._earlier_names
-        return sorted(names)
+        names -= {name for name in names if self._later_records.get(name)}
+        if len(names) <= MAX_UNFILTERED_LATE_ENVELOPES:
+            return names
+        later_names = names & self._later_records.keys()
 
-    def _list_names(self, prefix: str, *, skips_receptions: bool = False) -> Iterator[tuple[str, datetime]]:
-        receptions, store = self._reader.keys.build_reception_prefix(), self._reader.bucket.store
-        objects = store.list_objects(prefix)
-        if skips_receptions:
-            later_objects = store.list_objects(
-                prefix, start_after=receptions.removesuffix("-") + "."
-            )  # "." follows "-".
-            objects = itertools.chain(itertools.takewhile(lambda item: item.key < receptions, objects), later_objects)
-        return (
-            (item.key[len(prefix) : -len(".json")], item.modified) for item in objects if item.key.endswith(".json")
+        def add_claim(name: str, modified: datetime) -> None:
+            if name in names:
+                (later_names if modified > self._end else self._earlier_names).add(name)
+
+        # In a bucket that was copied after the period, modification times say nothing about it.
+        if self._has_older_envelope:
+            self._scan_names(self._reader.keys.build_claim_key("").removesuffix(".json"), add_claim)
+        return names - (later_names - self._earlier_names)
+
+    def _scan_names(self, prefix: str, on_name: Callable[[str, datetime], None]) -> None:
+        """Call `on_name`, from several threads, for each `<name>.json` under `prefix`, receptions aside."""
+
+        def scan_range(after: str, last: str | None) -> None:
+            for item in self._reader.list_range(prefix, after, last):
+                if item.key.endswith(".json"):
+                    on_name(item.key[len(prefix) : -len(".json")], item.modified)
+
+        # The backend's names have the day of the month after their first dot. Any bounds would cover every key.
+        first, receptions = (
+            next(self._reader.bucket.store.list_objects(prefix, page_size=1), None),
+            f"{prefix}recepcao-",
         )
+        stem = prefix + first.key.removeprefix(prefix).partition(".")[0] if first else receptions
+        bounds = [bound for day in _SPLIT_DAYS if (bound := f"{stem}.{day}") < receptions]
+        # "." follows "-".
+        starts, ends = ["", *bounds, f"{prefix}recepcao."], [*bounds, receptions, None]
+        list(self._reader.executor.map(scan_range, starts, ends))
 
     def _read_envelope(self, key: str) -> tuple[str, Envelope] | None:
         with self._reader.isolate_errors(Subject.BUCKET):
