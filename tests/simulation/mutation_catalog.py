@@ -542,6 +542,13 @@ MUTATIONS = [
         "bucket.records.create_record(key, record)",
         "pass",
     ),
+    Mutation(
+        "a duplicate hides a first outcome's incident",
+        "upload_again_before_incident",
+        "cycle/outbound/outcomes.py",
+        "kinds = get_outcome_incidents(first)",
+        "kinds = []",
+    ),
     # Reception
     Mutation(
         "a refused retorno opens no incident",

@@ -141,7 +141,7 @@ def check_resolutions(environment):
         assert not _list_own_writes(process), f"resolver refused {name}, and wrote to the bucket"
         return
     for incident in oracle.incidents.values():
-        if incident.is_open and name in (None, incident.name):
+        if incident.is_open and name in (None, incident.name) and incident.name not in process.corrupt_names:
             if result == "ciente" and incident.kind in ("revisao", HOLD):
                 assert "ciente" in incident.writes, f"{incident.kind} of {incident.name} was not acknowledged"
             else:

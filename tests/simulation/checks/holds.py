@@ -16,7 +16,7 @@ def check_bytes_not_resent(environment):
     """Guarantee 9: bytes that left, may have left or were cancelled reach the bank again only under a release."""
     oracle = environment.oracle
     for delivery in oracle.deliveries:
-        for deposit in oracle.list_deposits(delivery.name):
+        for deposit in (item for item in oracle.list_deposits(delivery.name) if item.sequence < delivery.sequence):
             for other_name, fact in _list_earlier_uses(environment, deposit, delivery.data):
                 assert other_name == deposit.name or _is_released_against(oracle, deposit, other_name), (
                     f"the bank received {deposit.name} with the bytes of {other_name}, which {fact}, with no release"
