@@ -96,14 +96,10 @@ class CandidateLoader:
     def load_candidate(self, name: str, listed: ObjectMetadata | None, staged_path: Path | None = None) -> Candidate:
         """Load the history of `name` and, if it has none, hash its object and save it at `staged_path`."""
         candidate = self.load_history(name, listed)
-        if find_name_defect(name) or candidate.has_history:
+        if find_name_defect(name) or candidate.has_history or not candidate.queued:
             return candidate
-        queued = candidate.queued
-        if queued and self.policy.find_refusal(name, queued.size):
-            queued = self._bucket.remessas.find_queued(name)
-        if not queued or (self.policy.find_refusal(name, queued.size) and not candidate.holds.open_ids):
-            return dataclasses.replace(candidate, queued=queued)
-        return self.load_content(dataclasses.replace(candidate, queued=self.hash_queued(name, queued, staged_path)))
+        queued = self.hash_queued(name, candidate.queued, staged_path)
+        return self.load_content(dataclasses.replace(candidate, queued=queued))
 
     def load_history(self, name: str, listed: ObjectMetadata | None) -> Candidate:
         """Without the facts about the content."""
