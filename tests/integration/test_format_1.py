@@ -50,7 +50,8 @@ def test_open_work_is_finished_under_the_block_and_nothing_is_resent(agent, mode
     assert agent.bucket.get_object(f"retorno/{WAITING_RETORNO}") == make_sample_content(WAITING_RETORNO)
     assert list_file_names(agent.archive_directory) == RETORNOS and not list_file_names(agent.inbound_directory)
 
-    assert agent.run_modes("ensaio", *modes) == [0, 0, 0]
+    # The frozen log names other directories than this test's. `ensaio` reports that, and still resets the breaker.
+    assert agent.run_modes("ensaio", *modes) == [78, 0, 0]
     assert agent.list_delivered_names() == [QUEUED]
 
 

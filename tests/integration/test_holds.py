@@ -203,6 +203,20 @@ def test_conflict_on_the_content_index_repeats_admission(agent, second_agent, pr
     assert_held(agent, A)
 
 
+@pytest.mark.usefixtures("minio_server")
+def test_concurrent_machines_send_each_content_once(agent, second_agent):
+    machines, names = (agent, second_agent), [format_remessa_name(CREATED_AT, sequence) for sequence in range(12)]
+    for index, name in enumerate(names):
+        agent.enqueue_remessas(name, data=b"content %d" % (index // 3))
+    processes = [machine.start_process("transmissao", VAN_AGENT_BATCH_SIZE=4) for machine in machines]
+    for machine, process in zip(machines, processes, strict=True):
+        machine.wait_for_exit(process)
+    assert [machine.run_mode("transmissao").exit_code for machine in machines] == [0, 0]
+    hashes = [event["sha256"] for machine in machines for event in machine.read_events("entrega")]
+    assert len(hashes) == len(set(hashes)) == 4
+    assert agent.list_open_incidents() == [(name, "suspensao") for name in agent.list_queued_names()]
+
+
 def test_unreadable_content_index_sends_nothing(agent):
     agent.enqueue_remessas(A)
     agent.run_mode("transmissao")

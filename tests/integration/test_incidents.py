@@ -106,6 +106,15 @@ def test_object_moves_only_once_its_incident_is_in_the_bucket(agent, second_agen
     agent.assert_final_state(A, "revisao", delivery_count=0)
 
 
+def test_duplicate_does_not_hide_a_review_whose_incident_was_lost_with_its_machine(agent, second_agent, proxy):
+    proxy.add_fault("PUT", INCIDENT_PREFIX, 403)
+    send_remessa(agent, behaviour="queda")
+    proxy.clear_faults()
+    second_agent.enqueue_remessas(A, data=b"other bytes")
+    second_agent.run_mode("transmissao")
+    assert second_agent.list_open_incidents() == [(A, "duplicata"), (A, "revisao")]
+
+
 def test_incident_that_the_bucket_refused_counts_from_the_ledger_and_goes_up_with_a_decision(
     agent, second_agent, proxy
 ):
