@@ -1,16 +1,20 @@
+import contextlib
 import json
 import os
 import random
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 
 from stcp_encenado.sandbox.samples import make_sample_content
 from tests.support.fault_proxy import build_error_response, get_key
-from tests.support.samples import CORRELATED, UNKNOWN_PROVENANCE, X, Y, Z
+from tests.support.samples import CORRELATED, CREATED_AT, UNKNOWN_PROVENANCE, X, Y, Z
 from tests.support.system import block_directory, compute_sha256, list_file_names
-from van_agent.system import platform
+from van_agent.spool.inbound import InboundSpool
+from van_agent.system import files, platform
 
 
 def test_ca5_retorno_is_deposited_published_and_archived(agent):
@@ -208,3 +212,24 @@ def test_explorer_files_are_left_where_they_are(agent, proxy):
     assert agent.run_mode("recepcao").exit_code == 0 and agent.get_provenance() == {X: CORRELATED}
     result = agent.run_mode("recepcao", "--json")
     assert (result.exit_code, result.events) == (0, []) and all(path.exists() for path in paths)
+
+
+def test_files_of_one_name_archived_concurrently_are_all_kept(tmp_path, monkeypatch):
+    spool, barrier, move_file = (
+        InboundSpool(tmp_path / "in", tmp_path / "archive"),
+        threading.Barrier(2),
+        files.move_file,
+    )
+
+    def move_after_the_other_thread_has_chosen(*arguments, **options):
+        with contextlib.suppress(threading.BrokenBarrierError):
+            barrier.wait(timeout=0.2)
+        move_file(*arguments, **options)
+
+    monkeypatch.setattr(files, "move_file", move_after_the_other_thread_has_chosen)
+    sources = [tmp_path / "first", tmp_path / "second"]
+    for source in sources:
+        source.write_text(source.name)
+    with ThreadPoolExecutor(2) as executor:
+        list(executor.map(lambda source: spool.archive_file(source, X, CREATED_AT), sources))
+    assert sorted(path.read_text() for path in spool.archive_directory.iterdir()) == ["first", "second"]

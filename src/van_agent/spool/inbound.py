@@ -103,8 +103,9 @@ class InboundSpool:
         for target_name in itertools.chain([name], names.generate_stamped_names(name, "recebido", timestamp)):
             target = self.archive_directory / target_name
             if not files.stat_or_none(target):
-                files.move_file(source, target, sync=False)
-                return
+                with contextlib.suppress(FileExistsError):  # Another thread took it for a file of the same name.
+                    files.move_file(source, target, sync=False)
+                    return
             if target.is_file() and files.compute_sha256(target) == files.compute_sha256(source):
                 self.sync_archive()
                 files.delete_file(source)

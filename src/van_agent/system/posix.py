@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 assert sys.platform != "win32"
 
 SHARING_RETRY_DELAYS: tuple[float, ...] = ()
+_RENAME_LOCK = threading.Lock()
 
 
 def to_native_path(path: Path | str) -> str:
@@ -20,10 +22,11 @@ def to_native_path(path: Path | str) -> str:
 
 
 def rename_file(source: str, target: str, *, replace: bool) -> None:
-    # POSIX has no portable no-replace rename. The agent's lock keeps its own runs out of this race.
-    if not replace and os.path.lexists(target):
-        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
-    os.rename(source, target)
+    # POSIX has no portable no-replace rename. The agent's lock keeps its other runs out of this race.
+    with _RENAME_LOCK:
+        if not replace and os.path.lexists(target):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
+        os.rename(source, target)
 
 
 def sync_directory(directory: str) -> None:
