@@ -102,7 +102,9 @@ class _DayBuilder:
         record_path = self._installation.ledger_directory / f"{_compute_sha256(name.encode())}.json"
         _write_file(record_path, _encode_json(record), timestamp)
         _write_file(self._installation.backup_directory / f"{name}.{timestamp:%Y%m%d%H%M%S}000", data, timestamp)
-        lines = self._add_log_lines(timestamp, (Operation.SEND_START, Operation.SEND_END), f"saida\\{name}", len(data))
+        lines = self._add_log_lines(
+            timestamp, (Operation.SEND_START, Operation.SEND_END), f"cliente\\saida\\{name}", len(data)
+        )
         index_entry = {"sha256": fields["sha256"], "arquivos": [name]}
         self._objects += [
             (f"processados/{name}", data, timestamp),
@@ -121,7 +123,7 @@ class _DayBuilder:
         _write_file(record_path, _encode_json(record), timestamp)
         _write_file(self._installation.archive_directory / name, data, timestamp)
         operations = (Operation.RECEIVE_START, Operation.RECEIVE_END)
-        lines = self._add_log_lines(timestamp, operations, f"entrada\\{name}", len(data))
+        lines = self._add_log_lines(timestamp, operations, f"cliente\\entrada\\{name}", len(data))
         envelope = _build_envelope(name, "recepcao", timestamp, lines)
         envelope["recepcao"] = fields | {"correlacionado": True, "logDoCicloLido": True}
         envelope_key = f"status/recepcao-{timestamp.astimezone(UTC):%Y%m%dT%H%M%SZ}-{name}.json"

@@ -87,11 +87,11 @@ def test_statement_is_a_table_with_totals(agent, columns):
     agent.run_mode("transmissao")
     agent.enqueue_remessas(B)
     lines = list_visible_lines(run_on_terminal(agent, "extrato", columns=columns)[1])
-    heading = next(line for line in lines if "Horário" in line)
-    for name, state in ((A, "transmitido"), (B, "na-fila")):
+    heading = next(line for line in lines if "horário" in line)
+    for name, label in ((A, "saiu"), (B, "na fila")):
         row = next(line for line in lines if name in line)
-        assert (row.index(state), row.index(name)) == (heading.index("Estado"), heading.index("Arquivo"))
-        assert any(state in line and line.endswith(": 1") for line in lines)
+        assert (row.index(label), row.index(name)) == (heading.index("conclusão"), heading.index("arquivo"))
+        assert any(line.strip() == f"1 remessa {label}" for line in lines)
     assert max(map(len, lines)) <= columns
 
 

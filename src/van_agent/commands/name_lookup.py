@@ -51,19 +51,20 @@ def list_possible_names(argument: str, keys: KeyLayout) -> list[str]:
     punctuation = "".join(re.findall(r"[^\w/\\]", unquoted))
     punctuation = "".join(character for character in punctuation if not unicodedata.category(character).startswith("M"))
     forms = argument, visible, unquoted, unquoted.strip(), unquoted.rstrip(punctuation), unquoted.strip(punctuation)
-    possible_names = (name for form in forms for name in (form, *_list_names_in_location(form, keys)))
-    return list(filter(None, dict.fromkeys(possible_names))) or [argument]
+    in_keys = [name for form in forms for name in _list_names_in_key(_S3_ADDRESS.sub("", form), keys)]
+    leaves = [leaf for form in forms if (leaf := re.split(r"[\\/]", form)[-1]) != form and not in_keys]
+    originals = [names.strip_client_stamp(names.strip_agent_suffix(leaf)) for leaf in leaves]
+    return list(filter(None, dict.fromkeys((*forms, *in_keys, *originals, *leaves)))) or [argument]
 
 
-def _list_names_in_location(location: str, keys: KeyLayout) -> list[str]:
+def _list_names_in_key(key: str, keys: KeyLayout) -> list[str]:
     """A key keeps its subdirectory in its name, and loses only what the agent adds under that prefix."""
-    key, leaf = _S3_ADDRESS.sub("", location), re.split(r"[\\/]", location)[-1]
     if key.startswith((keys.status, keys.shared)):
-        return [names.strip_agent_suffix(_ENVELOPE_AFFIXES.sub("", leaf))]
-    if prefix := next((prefix for prefix in keys if key.startswith(prefix)), None):
-        name = key.removeprefix(prefix)
-        return [name] if prefix == keys.outbound else [names.strip_agent_suffix(name), name]
-    return [] if leaf == location else [names.strip_client_stamp(names.strip_agent_suffix(leaf)), leaf]
+        return [names.strip_agent_suffix(_ENVELOPE_AFFIXES.sub("", key.rpartition("/")[2]))]
+    if not (prefix := next((prefix for prefix in keys if key.startswith(prefix)), None)):
+        return []
+    name = key.removeprefix(prefix)
+    return [name] if prefix == keys.outbound else [names.strip_agent_suffix(name), name]
 
 
 def suggest_names(services: Services, argument: str) -> None:
@@ -101,7 +102,7 @@ def _list_open_names(services: Services) -> Iterator[str]:
 
 def _list_stored_names(services: Services, prefix: str, name_start: str) -> Iterator[str]:
     for item in itertools.islice(services.bucket.store.list_objects(prefix + name_start), _MAX_NAMES_PER_LISTING):
-        yield _list_names_in_location(item.key, services.bucket.keys)[0]
+        yield _list_names_in_key(item.key, services.bucket.keys)[0]
 
 
 def _list_spool_names(services: Services) -> Iterator[str]:

@@ -67,7 +67,7 @@ class _StatementBuilder:
         outcomes |= {envelope.name: envelope for envelope in self._envelopes[EnvelopeKind.OUTCOME].values()}
         incidents = reader.list_open_incidents()
         rows = self._build_remessa_rows(reader.read_remessas(outcomes, reader.read_queue(incidents)))
-        rows += self._build_retorno_rows(waiting_rows)
+        rows += self._build_retorno_rows(waiting_rows, pending)
         rows.sort(key=lambda row: (row.timestamp, row.name))
         other_incidents = _attach_incidents(rows, [incident for incident, _ in incidents])
         machine_name, gaps = identity.get_machine_name(), list(reader.gaps)
@@ -200,14 +200,16 @@ class _StatementBuilder:
                     row.sha256 = files.compute_sha256(path)
         return rows
 
-    def _build_retorno_rows(self, waiting_rows: Sequence[StatementRow]) -> list[StatementRow]:
+    def _build_retorno_rows(
+        self, waiting_rows: Sequence[StatementRow], pending: Mapping[str, Envelope]
+    ) -> list[StatementRow]:
         reader, waiting, stored = self._reader, {(row.name, row.sha256): row for row in waiting_rows}, []
         for key, envelope in self._envelopes[EnvelopeKind.RECEPTION].items():
             if info := envelope.reception_info:
                 state = FileState.DUPLICATE if info.is_duplicate else FileState.RECEIVED
                 row = self._build_envelope_row(key, Direction.RETORNO, state, diagnose_retorno(info))
                 row.notes += text.describe_reception(info, row.diagnosis)
-                if key in self._unpublished_keys and (row.name, info.sha256) in waiting:
+                if key.rstrip() in pending and (row.name, info.sha256) in waiting:
                     del waiting[row.name, info.sha256]
                     row.diagnosis = Diagnosis.IN_INBOUND
                 stored.append((row, info))
@@ -260,7 +262,7 @@ def _attach_incidents(rows: Sequence[StatementRow], incidents: Sequence[Incident
         is_about_outcome = incident.kind is IncidentKind.HOLD or not incident.occurrence
         if not (row := remessas.get(incident.name) if is_about_outcome else rows_by_key.get(incident.occurrence)):
             other_incidents.append(incident)
-        elif incident.kind is not IncidentKind.HOLD:
+        elif row.state is not FileState.HELD or incident.kind is not IncidentKind.HOLD:
             row.add_note(text.describe_incident(incident, has_row=True), requires_operator=True)
     return other_incidents
 
