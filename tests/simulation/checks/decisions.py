@@ -1,11 +1,13 @@
 """Guarantee 8 for the operator's decisions: each takes effect, and binds every machine."""
 
+import hashlib
+import json
 import math
 
 from tests.simulation.checks import backend
 from tests.simulation.faults import Resource
 from tests.simulation.oracle import HOLD, Exemption
-from tests.simulation.s3 import FORMAT_MARKER_KEY, INDEX_PREFIX
+from tests.simulation.s3 import CLAIM_PREFIX, FORMAT_MARKER_KEY, INDEX_PREFIX
 
 
 def check_pause(environment):
@@ -130,7 +132,7 @@ def check_resolutions(environment):
         return
     name, result, machine = process.command.name, process.command.result, process.machine
     if result == "nao-enviado" and process.exit_code == 0:
-        assert not has_backup_copy(oracle, machine, name), f"{name} was resolved as nao-enviado, and is in BACKUP"
+        assert not has_backup_copy(environment, machine, name), f"{name} was resolved as nao-enviado, and is in BACKUP"
         assert name not in machine.list_outbound_names(), f"{name} was resolved as nao-enviado, and is in SAÍDA"
         assert not _has_known_backup_copy(oracle, name, process), f"{name} was resolved as nao-enviado, and has left"
     if not (process.is_clean_run and _can_decide(oracle, process)):
@@ -150,7 +152,8 @@ def check_resolutions(environment):
 
 def _has_known_backup_copy(oracle, name, process):
     """Whether a clean cycle finished the record of `name` with the file in BACKUP. Every computer must then know."""
-    return name not in oracle.late_damaged_names and any(
+    is_intact = name not in oracle.late_damaged_names and not oracle.is_exempt(name, Exemption.OBJECT_CHANGED)
+    return is_intact and any(
         cycle.is_clean_run
         and name in cycle.intent_sequences
         and cycle.end_sequence < process.start_sequence
@@ -162,6 +165,9 @@ def _has_known_backup_copy(oracle, name, process):
     )
 
 
-def has_backup_copy(oracle, machine, name):
-    """A copy that damage has altered does not show that the remessa left."""
-    return any(item == name and data not in oracle.damaged_contents for item, data in machine.read_backup_copies())
+def has_backup_copy(environment, machine, name):
+    """A copy whose bytes the claim's hash contradicts does not show that the remessa left."""
+    claim = environment.s3.objects.get(f"{CLAIM_PREFIX}{name}.json")
+    sha256 = claim and json.loads(claim.data)["sha256"]
+    copies = (data for item, data in machine.read_backup_copies() if item == name)
+    return any(sha256 in (None, hashlib.sha256(data).hexdigest()) for data in copies)

@@ -54,14 +54,10 @@ def _list_correct_conclusions(environment, machine, name, answer):
     """By the table in docs/architecture.md."""
     oracle, envelope = environment.oracle, backend.get_outcome_envelope(environment, name)
     outcome, delivering_runs = envelope and envelope["situacao"], oracle.list_delivering_runs(name)
-    if outcome == "transmitido" or answer == "enviado":
+    if outcome == "transmitido" or answer == "enviado" or decisions.has_backup_copy(environment, machine, name):
         return {"enviado"}
     if not outcome:  # The key cannot have an envelope, or someone deleted the queued object.
-        if decisions.has_backup_copy(oracle, machine, name):
-            return {"enviado"}
         return {"desconhecido"} if delivering_runs else {"desconhecido", "nao-enviado"}
-    if decisions.has_backup_copy(oracle, machine, name):
-        return {"enviado"}
     lines = map(parse_log_line, (*machine.read_log().decode("cp1252").splitlines(), *envelope["logTransferencia"]))
     logged_names = {line.name for line in lines if (line.operation, line.result) == ("0005", 0)}
     is_unsent = name not in logged_names and (answer == "nao-enviado" or outcome == "falha")
