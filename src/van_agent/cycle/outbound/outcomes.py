@@ -219,7 +219,7 @@ class OutcomePublisher:
             etag=source.etag if source else None,
             sha256=source.sha256 if source else None,
             incidents=None if is_older_than_claims else incidents,
-            traces=decision.traces or None,
+            is_in_backup=decision.traces.shows_send(candidate.sha256) or None,
             hold_ids=candidate.holds.open_ids or None,
         )
         self._outbox.commit_entry(entry)
