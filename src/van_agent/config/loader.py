@@ -19,6 +19,10 @@ from van_agent.messages.common import describe_error
 _SECRET_VARIABLES = ("VAN_S3_SECRET_ACCESS_KEY", "VAN_AGENT_MONITOR_URL")
 _MACHINE_VARIABLES = ("VAN_AGENT_LEDGER_DIR", "VAN_AGENT_STCP_")
 
+_KNOWN_NAMES = [
+    model.get_variable_name(name) for model in (AgentSettings, StorageSettings) for name in model.model_fields
+]
+
 
 @dataclass
 class Configuration:
@@ -41,8 +45,6 @@ class Configuration:
     environment_names: Sequence[str] = ()
     # Those of them that the config file sets to another value.
     overridden_names: Sequence[str] = ()
-    # The file that was read: the one named by `--config`, or else the default one.
-    file_path: Path | None = None
     # Each known variable that is set, with paths made absolute. It holds the secrets.
     values: Mapping[str, str] = field(default_factory=dict, repr=False)
 
@@ -66,34 +68,11 @@ def load_configuration(
         # The only error, since every setting would otherwise be reported as missing.
         return Configuration(errors=[error], monitor_url=_find_monitor_url(environment), is_file_unusable=True)
     values = config_file.values | environment
-    known_names = [
-        settings_class.get_variable_name(name)
-        for settings_class in (AgentSettings, StorageSettings)
-        for name in settings_class.model_fields
-    ]
-    known_values, file_values = (_normalize_values(source, known_names) for source in (values, config_file.values))
-    environment_names = [name for name, value in known_values.items() if value != file_values.get(name)]
-    configuration = Configuration(
-        errors=list(config_file.errors),
-        warnings=_list_warnings(config_file, environment, known_names),
-        monitor_url=_find_monitor_url(values),
-        ca_bundle=values.get("VAN_S3_CA_BUNDLE"),
-        secrets=[
-            source[name] for source in (config_file.values, environment) for name in _SECRET_VARIABLES if name in source
-        ],
-        environment_names=environment_names,
-        overridden_names=[name for name in environment_names if name in file_values],
-        file_path=path,
-        values=known_values,
-    )
-    rejected_names = set(config_file.rejected_names)
+    configuration, rejected_names = _describe_variables(config_file, environment), set(config_file.rejected_names)
     machine_names = sorted({name for name in (*values, *rejected_names) if name.startswith(_MACHINE_VARIABLES)})
     configuration.is_bucket_only = allows_bucket_only and not machine_names
     if machine_names and model_class is LedgerSettings and "VAN_AGENT_LEDGER_DIR" not in rejected_names:
-        configuration.warnings += map(describe_error, configuration.errors)
-        configuration.errors.clear()
-
-    missing_names: list[str] = []
+        _demote_errors(configuration, start_index=0)
 
     def load_settings[S: Settings](settings_class: type[S]) -> S | None:
         try:
@@ -104,8 +83,6 @@ def load_configuration(
                 if name not in config_file.rejected_names:
                     message = text.describe_invalid_setting(name, error["type"], cause)
                     configuration.errors.append(ConfigurationError(message))
-                    if error["type"] == "missing":
-                        missing_names.append(name)
                 rejected_names.add(name)
                 if isinstance(cause, SameDirectoryError):
                     rejected_names.add(settings_class.get_variable_name(cause.other_field))
@@ -113,12 +90,11 @@ def load_configuration(
 
     configuration.settings = None if configuration.is_bucket_only else load_settings(model_class)
     error_count = len(configuration.errors)
-    uses_bucket |= validates_bucket_if_set and any(name.startswith("VAN_S3_") for name in known_values)
-    configuration.storage = load_settings(StorageSettings) if uses_bucket else None
+    if uses_bucket or (validates_bucket_if_set and any(name.startswith("VAN_S3_") for name in configuration.values)):
+        configuration.storage = load_settings(StorageSettings)
     if survives_without_bucket and configuration.settings:
-        configuration.warnings += map(describe_error, configuration.errors[error_count:])
-        del configuration.errors[error_count:]
-    if missing_names and configuration.errors:
+        _demote_errors(configuration, start_index=error_count)
+    if configuration.errors and (missing_names := rejected_names - config_file.rejected_names - values.keys()):
         # Whether the machine's settings are required depends on which of them are set.
         if configuration.is_bucket_only:
             configuration.notes.append(text.BUCKET_ONLY_SELECTED)
@@ -128,16 +104,37 @@ def load_configuration(
     for field_name in model_class.model_fields:
         name = model_class.get_variable_name(field_name)
         if field_name.endswith("_dir") and name in values and name not in rejected_names:
-            configuration.directories[field_name] = validators.parse_path(values[name])
+            configuration.directories[field_name] = Path(configuration.values[name])
     return configuration
 
 
-def _normalize_values(values: Mapping[str, str], known_names: Sequence[str]) -> dict[str, str]:
-    return {
-        name: os.path.abspath(values[name]) if name.endswith(PATH_SUFFIXES) else values[name]
-        for name in known_names
-        if name in values
-    }
+def _describe_variables(config_file: ConfigFile, environment: Mapping[str, str]) -> Configuration:
+    """The part of the configuration that needs no valid settings."""
+    sources = config_file.values, environment
+    file_values, environment_values = map(_normalize_values, sources)
+    values = file_values | environment_values
+    environment_names = [name for name, value in environment_values.items() if value != file_values.get(name)]
+    return Configuration(
+        errors=list(config_file.errors),
+        warnings=_list_warnings(config_file, environment, values),
+        monitor_url=_find_monitor_url(values),
+        ca_bundle=values.get("VAN_S3_CA_BUNDLE"),
+        secrets=[source[name] for source in sources for name in _SECRET_VARIABLES if name in source],
+        environment_names=environment_names,
+        overridden_names=[name for name in environment_names if name in file_values],
+        values=values,
+    )
+
+
+def _normalize_values(values: Mapping[str, str]) -> dict[str, str]:
+    names = (name for name in _KNOWN_NAMES if name in values)
+    return {name: os.path.abspath(values[name]) if name.endswith(PATH_SUFFIXES) else values[name] for name in names}
+
+
+def _demote_errors(configuration: Configuration, *, start_index: int) -> None:
+    """Turn the errors from `start_index` on into warnings, so that they cannot prevent a pause."""
+    configuration.warnings += map(describe_error, configuration.errors[start_index:])
+    del configuration.errors[start_index:]
 
 
 def _find_monitor_url(values: Mapping[str, str]) -> str | None:
@@ -146,18 +143,15 @@ def _find_monitor_url(values: Mapping[str, str]) -> str | None:
     return None
 
 
-def _list_warnings(
-    config_file: ConfigFile, environment: Mapping[str, str], known_names: Sequence[str]
-) -> list[Message]:
+def _list_warnings(config_file: ConfigFile, environment: Mapping[str, str], values: Mapping[str, str]) -> list[Message]:
     """An unknown name is probably a typing mistake, which would otherwise leave a default in force unnoticed."""
     line_numbers: dict[str, int | None] = {name: None for name in environment if name.startswith("VAN_AGENT_")}
     line_numbers |= config_file.line_numbers
     warnings = [
-        text.describe_unknown_name(name, line) for name, line in line_numbers.items() if name not in known_names
+        text.describe_unknown_name(name, line) for name, line in line_numbers.items() if name not in _KNOWN_NAMES
     ]
     if config_file.is_empty:
         warnings.append(text.FILE_HAS_NO_VARIABLES)
-    status_prefix = (config_file.values | dict(environment)).get("VAN_S3_PREFIX_STATUS", "status")
-    if status_prefix.removesuffix("/") != "status":
+    if values.get("VAN_S3_PREFIX_STATUS", "status").removesuffix("/") != "status":
         warnings.append(text.STATUS_PREFIX_CHANGED)
     return warnings
