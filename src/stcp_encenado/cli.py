@@ -16,36 +16,29 @@ import click
 from stcp_encenado.errors import EXIT_RUNTIME_ERROR, EXIT_USAGE_ERROR, UnexpectedResultError, UsageError
 from stcp_encenado.fake_client.scenario import Behaviour
 from stcp_encenado.sandbox.bucket import start_embedded_server
-from stcp_encenado.sandbox.console import print_heading
 from stcp_encenado.sandbox.environment import isolate_environment
-from stcp_encenado.sandbox.sandbox import Sandbox
-from stcp_encenado.sandbox.tour import RECEPTION, TRANSMISSION, Tour
+from stcp_encenado.sandbox.sandbox import Sandbox, print_heading
+from stcp_encenado.sandbox.story import run_story
 
 _HELP = f"""\
-Uso: van-simulacao [ARQUIVO...] [--manter PASTA] [--banco COMO] [--modo MODO [OPÇÃO...]]
+Uso: van-simulacao [ARQUIVO...] [--manter PASTA] [--banco COMO] [--modo MODO [--notebook] [OPÇÃO...]]
 
 Roda o van-agent de verdade contra um bucket e um banco de mentira. Nada sai desta máquina.
-Sem argumentos, mostra um caso de cada tipo. Sem --modo, termina gravando o extrato em HTML.
+Sem argumentos, mostra um dia normal, uma queda do banco e uma revisao. Sem --modo, termina
+gravando o extrato em HTML.
 
   ARQUIVO          Um arquivo seu. Os terminados em .RET chegam como retornos; os
                    outros entram na fila como remessas. O original não é alterado.
   --manter PASTA   Guarda a instalação nesta pasta, ou continua a que já está nela.
   --banco COMO     Como o banco de mentira se comporta. O padrão é sucesso.
   --modo MODO      Roda só este modo do agente, como situacao, cancelar ou extrato.
+  --notebook       Roda esse modo só com o bucket, como fora da máquina do agente.
   OPÇÃO            Uma opção desse modo, repassada ao agente: --arquivo, --todos,
                    --motivo, --resultado, --de, --ate, --destino ou --json.
 
 Comportamentos do banco:
 {click.wrap_text(", ".join(Behaviour), initial_indent="  ", subsequent_indent="  ")}"""
-_EXAMPLES = (
-    "OUTRA.REM OUTRO.RET",
-    "OUTRA.REM --banco recusa",
-    'OUTRA.REM --modo cancelar --arquivo OUTRA.REM --motivo "paga por outro meio"',
-    "--modo situacao",
-    "--modo conferir --arquivo NOME",
-    '--modo resolver --arquivo NOME --resultado enviado --motivo "confirmado pelo banco"',
-    "--modo extrato",
-)
+_EXAMPLES = ("OUTRA.REM OUTRO.RET --banco recusa", "--modo situacao --notebook", "--help")
 
 
 def main() -> None:
@@ -68,6 +61,7 @@ def main() -> None:
 @click.option("--manter", "persistent_directory", type=Path)
 @click.option("--banco", "behaviour_name", type=click.Choice([behaviour.value for behaviour in Behaviour]))
 @click.option("--modo", "mode")
+@click.option("--notebook", "is_bucket_only", is_flag=True)
 @click.option("--arquivo", multiple=True)
 @click.option("--motivo", multiple=True)
 @click.option("--resultado", multiple=True)
@@ -82,6 +76,7 @@ def _run_simulation(
     persistent_directory: Path | None,
     behaviour_name: str | None,
     mode: str | None,
+    is_bucket_only: bool,
     show_help: bool,
     **agent_options: Sequence[str] | bool,
 ) -> int:
@@ -89,9 +84,13 @@ def _run_simulation(
         click.echo(_HELP)
         return 0
     _validate_input_paths(input_paths)
+    if mode and mode.startswith("-"):
+        raise UsageError(f"--modo está sem valor: {mode} é uma opção")
     agent_arguments = _format_agent_arguments(agent_options)
     if agent_arguments and not mode:
         raise UsageError(f"{agent_arguments[0].partition('=')[0]} é uma opção de um modo do agente; informe --modo")
+    if is_bucket_only and not mode:
+        raise UsageError("--notebook vale para um modo do agente; informe --modo")
     behaviour = Behaviour(behaviour_name or Behaviour.SUCCESS)
 
     with contextlib.ExitStack() as stack:
@@ -101,15 +100,19 @@ def _run_simulation(
             add_file = sandbox.add_retorno if path.suffix.upper() == ".RET" else sandbox.enqueue_remessa
             add_file(path.name, path.read_bytes())
         if mode:
-            return sandbox.machine.run_agent([f"--modo={mode}", *agent_arguments], behaviour)
+            arguments = [mode, *agent_arguments]
+            return (
+                sandbox.run_bucket_only(arguments) if is_bucket_only else sandbox.run_on_machine(arguments, behaviour)
+            )
         if sandbox.is_new and not input_paths and not behaviour_name:
-            Tour(sandbox).run_steps()
+            run_story(sandbox)
             exit_code = 0
         else:
-            exit_code = max(sandbox.machine.run_agent(cycle, behaviour) for cycle in (TRANSMISSION, RECEPTION))
-        sandbox.print_contents()
+            exit_code = max(sandbox.run_on_machine([cycle], behaviour) for cycle in ("transmissao", "recepcao"))
+        print_heading("Para continuar")
+        exit_code = max(exit_code, _write_statement(sandbox, persistent_directory))
         _print_next_steps(persistent_directory)
-        return max(exit_code, _write_statement(sandbox, persistent_directory))
+        return exit_code
 
 
 def _validate_input_paths(paths: Sequence[Path]) -> None:
@@ -142,7 +145,6 @@ def _open_sandbox(stack: contextlib.ExitStack, persistent_directory: Path | None
 
 
 def _print_next_steps(persistent_directory: Path | None) -> None:
-    print_heading("Para continuar")
     if not persistent_directory:
         click.echo("   Esta instalação será apagada. Para guardar uma: van-simulacao --manter PASTA [ARQUIVO...]")
         return
@@ -155,9 +157,8 @@ def _print_next_steps(persistent_directory: Path | None) -> None:
 
 def _write_statement(sandbox: Sandbox, persistent_directory: Path | None) -> int:
     """A temporary sandbox is deleted on exit, so its page goes in a directory of its own."""
-    print_heading("O extrato")
     output_directory = persistent_directory or Path(tempfile.mkdtemp(prefix="van-extrato-"))
     output_path = output_directory.absolute() / "extrato.html"
     if (exit_code := sandbox.write_statement(output_path)) == 0:
-        click.echo(f"\nAbra o extrato no navegador: {output_path}")
+        click.echo(f"   Abra o extrato no navegador: {output_path}")
     return exit_code

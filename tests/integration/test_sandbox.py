@@ -42,22 +42,26 @@ def write_input_file(path):
     return path
 
 
-def test_tour_shows_each_case_and_ignores_the_environment(http_server, tmp_path, temporary_directory):
+def test_story_ends_with_every_remessa_sent_and_ignores_the_environment(http_server, tmp_path, temporary_directory):
     url_names = ("VAN_S3_ENDPOINT", "VAN_AGENT_MONITOR_URL", "AWS_ENDPOINT_URL", "HTTP_PROXY")
     variables = dict.fromkeys(url_names, http_server.url)
     variables |= {"VAN_AGENT_LEDGER_DIR": str(tmp_path / "real"), "STCP_ENCENADO_APLICAR_A": "nada", "NO_PROXY": ""}
     process = run_simulation(**variables)
     assert process.returncode == 0 and not http_server.requests and not (tmp_path / "real").exists()
 
-    names = sorted(set(re.findall(r"PAG_000000\.\d{14}_\d{6}\.REM", process.stdout)))
-    prefixes = [re.findall(rf"^   (\w+)/{name}$", process.stdout, re.MULTILINE) for name in names]
-    sent, failed = ["processados"], ["falhas"]
-    # In order: sent and duplicated, refused, review, wrong password, sent, interrupted, released, cancelled.
-    assert prefixes == [failed + sent, failed, failed, failed, sent, sent, sent, failed]
-    assert "segunda-maquina$ van-agent --modo=transmissao" in process.stderr
+    commands = re.findall(r"^(\w+)\$ van-agent (\w+)", process.stderr, re.MULTILINE)
+    assert [mode for prompt, mode in commands if prompt == "notebook"] == [
+        "situacao",
+        "conferir",
+        "resolver",
+        "extrato",
+    ]
+    assert "3 remessas saíram" in process.stdout and "1 retorno recebido" in process.stdout
+    assert len((process.stdout + process.stderr).splitlines()) < 70
 
+    names = set(re.findall(r"PAG_000000\.\d{14}_\d{6}\.REM", process.stdout))
     statement = read_statement(process)
-    assert all(name in statement for name in names)
+    assert len(names) == 3 and all(name in statement for name in names) and "protocolo 123" in statement
     assert not list(temporary_directory.glob("van-simulacao-*/simulacao.env"))
 
 
@@ -68,7 +72,8 @@ def test_input_files_are_processed_and_the_sandbox_resumes(tmp_path):
     assert process.returncode == 0 and retorno.name in read_statement(process)
     assert (directory / "bucket/processados" / remessa.name).read_bytes() == remessa.read_bytes()
     assert (directory / "bucket/retorno" / retorno.name).read_bytes() == retorno.read_bytes()
-    assert "ENVIADO" in run_simulation("--manter", directory, "--modo", "conferir", "--arquivo", remessa.name).stdout
+    process = run_simulation("--manter", directory, "--modo", "conferir", "--notebook", "--arquivo", remessa.name)
+    assert "conclusão: ENVIADO" in process.stdout and "só o bucket" in process.stdout
 
 
 def test_mode_options_are_forwarded_and_the_queue_keeps_its_age(tmp_path):
@@ -91,6 +96,8 @@ def test_mode_options_are_forwarded_and_the_queue_keeps_its_age(tmp_path):
         (["ausente.rem"], "ausente.rem não existe"),
         (["--manter", "."], "não é de uma simulação"),
         (["--motivo", "x"], "informe --modo"),
+        (["--notebook"], "informe --modo"),
+        (["--modo", "--config=outro.env"], "--modo está sem valor"),
         (["--modo", "situacao", "--config", "outro.env"], "não entendi os argumentos"),
     ],
 )

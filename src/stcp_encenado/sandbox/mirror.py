@@ -16,7 +16,8 @@ class BucketMirror:
 
     def load_objects(self) -> None:
         (self._directory / "saida").mkdir(parents=True, exist_ok=True)
-        self._loaded_keys = list_relative_paths(self._directory)
+        paths = self._directory.rglob("*")
+        self._loaded_keys = [path.relative_to(self._directory).as_posix() for path in paths if path.is_file()]
         for key in self._loaded_keys:
             path = self._directory / key
             self._bucket.put_object(key, path.read_bytes())
@@ -31,7 +32,3 @@ class BucketMirror:
             os.utime(path, (modified_at.timestamp(), modified_at.timestamp()))
         for key in self._loaded_keys - modification_times.keys():
             (self._directory / key).unlink(missing_ok=True)
-
-
-def list_relative_paths(directory: Path) -> list[str]:
-    return sorted(path.relative_to(directory).as_posix() for path in directory.rglob("*") if path.is_file())
