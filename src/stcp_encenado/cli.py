@@ -36,6 +36,8 @@ gravando o extrato em HTML.
   OPÇÃO            Uma opção desse modo, repassada ao agente: --arquivo, --todos,
                    --motivo, --resultado, --de, --ate, --destino ou --json.
 
+Onde o agente sugerir van-agent MODO, use van-simulacao --manter PASTA --modo MODO, sem --config.
+
 Comportamentos do banco:
 {click.wrap_text(", ".join(Behaviour), initial_indent="  ", subsequent_indent="  ")}"""
 _EXAMPLES = ("OUTRA.REM OUTRO.RET --banco recusa", "--modo situacao --notebook", "--help")

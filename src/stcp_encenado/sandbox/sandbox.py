@@ -1,6 +1,7 @@
 """The state of `van-simulacao`, a directory and a bucket on the embedded server, and the agent's processes in it."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -92,6 +93,6 @@ def print_heading(text: str) -> None:
 
 def _print_command(prompt: str, arguments: Sequence[str]) -> None:
     """Writes to stderr, so that with --json stdout holds only the agent's document."""
-    command = " ".join(f'"{argument}"' if " " in argument else argument for argument in arguments)
+    command = " ".join(re.sub(r"^(--\w+=)?(.* .*)", r'\1"\2"', argument) for argument in arguments)
     printable_command = "".join(character if character.isprintable() else "?" for character in command)
     click.secho(f"{prompt}$ van-agent {printable_command}", dim=True, err=True)
