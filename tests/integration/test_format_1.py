@@ -66,13 +66,15 @@ def test_finished_files_are_still_duplicates(agent):
     assert copy["recepcao"]["duplicadoDe"] == f"retorno/{ARCHIVED_RETORNO}"
 
 
-@pytest.mark.parametrize(
-    ("name", "expected_conclusion"), [(SENT, "enviado"), (REFUSED, "nao-enviado"), (ARCHIVED_RETORNO, "recebido")]
-)
-def test_inspection_reads_the_journal(agent, name, expected_conclusion):
-    *evidence, conclusion = agent.run_mode("conferir", "--arquivo", name, "--json").events
-    assert conclusion["dados"]["conclusao"] == expected_conclusion
-    journal_times = [event["dados"]["horario"] for event in evidence if event["dados"].get("fonte") == "diário"]
+def test_inspection_concludes_from_the_frozen_records(agent):
+    expected_conclusions = {SENT: "enviado", REFUSED: "nao-enviado", ARCHIVED_RETORNO: "recebido"}
+    assert {name: agent.get_conclusion(name) for name in expected_conclusions} == expected_conclusions
+
+
+def test_inspection_reads_errors_from_the_journal(agent):
+    events = agent.run_mode("conferir", "--arquivo", UNPUBLISHED_RETORNO, "--json").events
+    facts = [event.get("dados", {}) for event in events]
+    journal_times = [fact["horario"] for fact in facts if fact.get("fonte") == "diário"]
     assert journal_times and all(timestamp.startswith("2026-08-18T12:") for timestamp in journal_times)
 
 
