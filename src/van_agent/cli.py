@@ -19,8 +19,7 @@ import click
 
 from van_agent import __version__
 from van_agent.bootstrap import run_mode
-from van_agent.domain.errors import ConfigurationError
-from van_agent.domain.events import Message
+from van_agent.domain.events import ConfigurationError, Message
 from van_agent.domain.incidents import Resolution
 from van_agent.domain.request import Request
 from van_agent.messages import usage as text

@@ -17,7 +17,7 @@ from van_agent.config.settings import AgentSettings, StorageSettings
 from van_agent.cycle.outbound.loader import Machine
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import Executors
-from van_agent.domain.errors import AgentError
+from van_agent.domain.events import AgentError
 from van_agent.domain.request import Request
 from van_agent.ledger.ledger import Ledger
 from van_agent.messages import common

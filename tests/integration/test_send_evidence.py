@@ -18,7 +18,7 @@ from tests.support.samples import (
 )
 from tests.support.system import CLIENT_TIMEOUT_SECONDS, compute_sha256
 from van_agent.ledger.outbox import OutboxRepository
-from van_agent.spool.outbound import OutboundSpool
+from van_agent.spool.spool import OutboundSpool
 from van_agent.system import files
 
 CONTENT = make_sample_content(A)

@@ -14,7 +14,7 @@ from tests.support.system import compute_sha256
 from van_agent.bucket import store
 from van_agent.bucket.client import create_s3_client
 from van_agent.config.settings import StorageSettings
-from van_agent.domain.errors import StorageError
+from van_agent.domain.events import StorageError
 
 pytestmark = pytest.mark.usefixtures("skip_backoff")
 

@@ -16,7 +16,7 @@ MUTATIONS = [
     Mutation("a file is not synced", "refuse_remessa", "system/files.py", "os.fsync(target.fileno())", "pass"),
     Mutation("a rename is not synced", "refuse_remessa", "system/files.py", "sync_directory(target.parent)", "pass"),
     Mutation(
-        "a file is not withdrawn", "refuse_remessa", "spool/outbound.py", "files.rename_file(source, target)", "pass"
+        "a file is not withdrawn", "refuse_remessa", "spool/spool.py", "files.rename_file(source, target)", "pass"
     ),
     Mutation(
         "a failed withdrawal counts as done",
@@ -163,15 +163,15 @@ MUTATIONS = [
     Mutation(
         "the exit code proves a send",
         "lose_evidence_of_send",
-        "domain/evidence.py",
+        "domain/outcome.py",
         "return self.spool_state is SpoolState.GONE and self.is_in_backup",
         "return self.run.process.exit_code == 0",
     ),
     Mutation(
         "a connection reset is a refusal",
         "lose_evidence_of_send",
-        "domain/evidence.py",
-        "codes.is_rejection(line.result)",
+        "domain/outcome.py",
+        "is_rejection(line.result)",
         "line.result",
     ),
     Mutation(
@@ -206,7 +206,7 @@ MUTATIONS = [
     Mutation(
         "a staged file is not hashed",
         "damage_staged_file",
-        "spool/outbound.py",
+        "spool/spool.py",
         " and files.compute_sha256(self.get_staged_path(name)) == sha256",
         "",
     ),
@@ -243,7 +243,7 @@ MUTATIONS = [
     Mutation(
         "a replaced object is moved as sent",
         "change_object_during_send",
-        "bucket/remessas.py",
+        "bucket/bucket.py",
         "if queued and self._store.has_content(queued, etag=etag, sha256=sha256):",
         "if queued:",
     ),

@@ -3,8 +3,8 @@
 from stcp_encenado.fake_client.transfer_log import Operation, format_line
 from tests.support.samples import CREATED_AT, A, B
 from van_agent.domain.client_run import ClientRun
-from van_agent.domain.evidence import SendEvidence, SpoolState
 from van_agent.domain.log_line import decode_line
+from van_agent.domain.outcome import SendEvidence, SpoolState
 from van_agent.system.process import ProcessResult, Termination
 
 _OPERATIONS = {

@@ -16,9 +16,8 @@ from van_agent.cycle.outbound.admission import (
     decide_admission,
 )
 from van_agent.domain.envelope import parse_envelope
-from van_agent.domain.evidence import SpoolTraces
-from van_agent.domain.incidents import DecisionKind, Incident, IncidentKind, OperatorDecision
-from van_agent.domain.refusals import Hold
+from van_agent.domain.incidents import DecisionKind, Hold, Incident, IncidentKind, OperatorDecision
+from van_agent.domain.outcome import SpoolTraces
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.remessas import RemessaRecord
 

@@ -5,8 +5,8 @@ import pytest
 from tests.support.evidence import build_evidence, build_run
 from van_agent.domain.breaker_rules import BlockReason, RunFailure, find_block_reason, find_run_failure
 from van_agent.domain.client_run import RunKind
-from van_agent.domain.codes import CodeClass, classify_code
-from van_agent.domain.evidence import SpoolState
+from van_agent.domain.log_line import CodeClass, classify_code
+from van_agent.domain.outcome import SpoolState
 from van_agent.messages.connection import describe_failed_run
 from van_agent.system.process import Termination
 

@@ -8,7 +8,7 @@ from hypothesis import given, strategies
 
 from van_agent.config.config_file import format_line, parse_config_file
 from van_agent.config.settings import AgentSettings, StorageSettings
-from van_agent.domain.errors import ConfigurationError
+from van_agent.domain.events import ConfigurationError
 
 DOCS_DIRECTORY = Path(__file__).parents[2] / "docs"
 

@@ -5,7 +5,7 @@ import unicodedata
 import pytest
 
 from van_agent.commands.name_lookup import find_name
-from van_agent.domain.keys import KeyLayout
+from van_agent.domain.storage import KeyLayout
 
 KEYS = KeyLayout("saida/", "processados/", "falhas/", "retorno/", "status/")
 

@@ -6,8 +6,8 @@ import pytest
 from tests.support.samples import A
 from van_agent.domain import names
 from van_agent.domain.envelope import TransferStatus
-from van_agent.domain.keys import EnvelopeKind, KeyLayout, classify_status_key
 from van_agent.domain.names import NameDefect
+from van_agent.domain.storage import EnvelopeKind, KeyLayout, classify_status_key
 
 KEYS = KeyLayout("saida/", "processados/", "falhas/", "retorno/", "status/")
 LAST_SECOND = datetime.fromisoformat("2026-12-31T20:59:59-03:00")

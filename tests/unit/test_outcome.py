@@ -5,8 +5,16 @@ import pytest
 from stcp_encenado.fake_client.transfer_log import Operation
 from tests.support.evidence import build_evidence, build_line, build_lines, build_run
 from tests.support.samples import A, B
-from van_agent.domain.evidence import InterruptedSendEvidence, LoggedSend, SpoolState, SpoolTraces, classify_send_lines
-from van_agent.domain.outcome import FailureReason, classify_interrupted_send, classify_outcome
+from van_agent.domain.outcome import (
+    FailureReason,
+    InterruptedSendEvidence,
+    LoggedSend,
+    SpoolState,
+    SpoolTraces,
+    classify_interrupted_send,
+    classify_outcome,
+    classify_send_lines,
+)
 from van_agent.system.process import Termination
 
 EXITED, NOT_STARTED = Termination.EXITED, Termination.NOT_STARTED

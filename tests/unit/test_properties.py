@@ -14,10 +14,9 @@ from tests.support.samples import CREATED_AT
 from van_agent.domain import names
 from van_agent.domain.client_run import ClientRun
 from van_agent.domain.envelope import TransferStatus, build_envelope
-from van_agent.domain.evidence import SendEvidence, SpoolState
-from van_agent.domain.keys import EnvelopeKind, KeyLayout, classify_status_key
 from van_agent.domain.log_line import decode_line
-from van_agent.domain.outcome import classify_outcome
+from van_agent.domain.outcome import SendEvidence, SpoolState, classify_outcome
+from van_agent.domain.storage import EnvelopeKind, KeyLayout, classify_status_key
 from van_agent.messages.details import describe_send
 from van_agent.stcp.client import build_name_filter
 from van_agent.system.process import ProcessResult, Termination

@@ -14,7 +14,7 @@ from botocore.config import Config
 
 from van_agent import __version__
 from van_agent.config.settings import StorageSettings
-from van_agent.domain.errors import PreconditionFailedError, StorageError
+from van_agent.domain.events import PreconditionFailedError, StorageError
 from van_agent.domain.storage import Action
 from van_agent.messages import storage as text
 

@@ -10,7 +10,7 @@ from datetime import datetime
 
 from van_agent.bucket.shared_records import read_versioned
 from van_agent.bucket.store import Store
-from van_agent.domain.errors import CorruptRecordError, PreconditionFailedError, StorageError
+from van_agent.domain.events import CorruptRecordError, PreconditionFailedError, StorageError
 from van_agent.domain.incidents import (
     DECISIONS_PREFIX,
     INCIDENTS_PREFIX,
@@ -24,8 +24,8 @@ from van_agent.domain.incidents import (
     build_decision,
     build_incident_key,
 )
-from van_agent.domain.keys import KeyLayout
 from van_agent.domain.names import hash_text
+from van_agent.domain.storage import KeyLayout
 from van_agent.ledger.waiting import WaitingRecords
 from van_agent.messages import storage as text
 

@@ -8,10 +8,9 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from van_agent.bucket.store import Store
 from van_agent.domain.envelope import Envelope, parse_envelope
-from van_agent.domain.errors import CorruptRecordError, PreconditionFailedError, StorageError
-from van_agent.domain.keys import KeyLayout
+from van_agent.domain.events import CorruptRecordError, PreconditionFailedError, StorageError
 from van_agent.domain.record import Record
-from van_agent.domain.storage import ObjectMetadata
+from van_agent.domain.storage import KeyLayout, ObjectMetadata
 from van_agent.messages import storage as text
 
 _MAX_JOIN_CONFLICTS = 30

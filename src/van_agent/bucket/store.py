@@ -15,7 +15,7 @@ from botocore.exceptions import ClientError
 
 from van_agent.bucket import client as policy
 from van_agent.bucket.client import TRUNCATED_BODY_ERRORS, require_fields, suppress_not_found, translate_errors
-from van_agent.domain.errors import CorruptRecordError, PreconditionFailedError, StorageError
+from van_agent.domain.events import CorruptRecordError, PreconditionFailedError, StorageError
 from van_agent.domain.record import MAX_RECORD_BYTES
 from van_agent.domain.storage import Action, ObjectMetadata
 from van_agent.messages import storage as text

@@ -9,8 +9,7 @@ from ssl import SSLContext
 
 from van_agent.bucket.bucket import Bucket
 from van_agent.cycle.connection import CircuitBreaker
-from van_agent.domain.errors import AgentError
-from van_agent.domain.events import Severity
+from van_agent.domain.events import AgentError, Severity
 from van_agent.ledger.journal import JournalEntry, JournalEventType
 from van_agent.ledger.ledger import Ledger
 from van_agent.messages import alerts as text

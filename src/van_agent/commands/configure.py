@@ -5,8 +5,7 @@ import re
 from pathlib import Path
 
 from van_agent.config.config_file import DEFAULT_FILE_NAME, format_line, get_default_path
-from van_agent.domain.errors import ConfigurationError
-from van_agent.domain.events import Message, Severity
+from van_agent.domain.events import ConfigurationError, Message, Severity
 from van_agent.messages import settings as text
 from van_agent.messages.common import Subject, describe_error
 from van_agent.services import Services

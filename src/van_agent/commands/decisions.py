@@ -14,17 +14,16 @@ from van_agent.cycle.outbound.holds import record_hold, upload_waiting_records
 from van_agent.cycle.outbound.loader import Admitted, CandidateLoader
 from van_agent.cycle.tasks import BackgroundTasks
 from van_agent.domain.envelope import Envelope, TransferStatus, build_envelope
-from van_agent.domain.errors import AgentError, ConfigurationError, StorageError
-from van_agent.domain.events import Message, Severity
+from van_agent.domain.events import AgentError, ConfigurationError, Message, Severity, StorageError
 from van_agent.domain.incidents import (
     DecisionKind,
+    Hold,
     IncidentEvent,
     Resolution,
     build_decision,
     is_closed_by,
 )
 from van_agent.domain.names import find_name_defect, hash_text
-from van_agent.domain.refusals import Hold
 from van_agent.messages import decisions as text
 from van_agent.messages import details
 from van_agent.messages.common import Subject, describe_error

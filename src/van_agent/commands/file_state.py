@@ -16,9 +16,9 @@ from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecisio
 from van_agent.cycle.outbound.loader import Admitted, CandidateLoader
 from van_agent.domain.diagnosis import Conclusion, Diagnosis
 from van_agent.domain.envelope import Envelope, TransferStatus
-from van_agent.domain.errors import AgentError, StorageError
-from van_agent.domain.evidence import LoggedSend, SpoolTraces, classify_send_lines
+from van_agent.domain.events import AgentError, StorageError
 from van_agent.domain.incidents import (
+    Hold,
     Incident,
     IncidentEvent,
     IncidentKind,
@@ -29,7 +29,7 @@ from van_agent.domain.incidents import (
 )
 from van_agent.domain.log_line import LogLine, parse_line
 from van_agent.domain.names import find_name_defect, hash_text
-from van_agent.domain.refusals import Hold
+from van_agent.domain.outcome import LoggedSend, SpoolTraces, classify_send_lines
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.remessas import RemessaRecord
 from van_agent.messages.common import Subject, describe_error

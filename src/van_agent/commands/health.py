@@ -11,8 +11,7 @@ from van_agent.commands.health_queue import QueueReview
 from van_agent.commands.name_check import check_name_rules
 from van_agent.cycle.connection import CircuitBreaker
 from van_agent.domain.breaker_rules import MAX_UNCONFIRMED_RUNS
-from van_agent.domain.errors import StorageError
-from van_agent.domain.events import Event, Message, Severity
+from van_agent.domain.events import Event, Message, Severity, StorageError
 from van_agent.ledger.journal import JournalEventType
 from van_agent.ledger.remessas import RemessaRecord
 from van_agent.messages import common, connection

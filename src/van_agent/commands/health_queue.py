@@ -8,10 +8,10 @@ from typing import NamedTuple
 from van_agent.commands.file_state import OpenIncident, StateReader
 from van_agent.cycle.outbound.admission import AdmissionAction
 from van_agent.cycle.outbound.loader import Admitted
+from van_agent.domain.envelope import RefusalReason
 from van_agent.domain.events import Event, Severity
-from van_agent.domain.incidents import IncidentKind
+from van_agent.domain.incidents import Hold, IncidentKind
 from van_agent.domain.names import NameDefect
-from van_agent.domain.refusals import Hold, RefusalReason
 from van_agent.messages import connection, details, incidents, transmission
 from van_agent.messages import health as text
 from van_agent.messages.common import Subject, format_duration

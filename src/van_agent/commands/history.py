@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 from van_agent.config.settings import AgentSettings
 from van_agent.domain.envelope import TransferStatus
-from van_agent.domain.errors import CorruptRecordError
-from van_agent.domain.events import Message, Severity
+from van_agent.domain.events import CorruptRecordError, Message, Severity
 from van_agent.domain.log_line import LogLine, Operation, normalize_name
 from van_agent.ledger.remessas import RemessaRecord
 from van_agent.messages import common

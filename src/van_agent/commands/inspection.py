@@ -13,10 +13,9 @@ from van_agent.commands.verification import verify_remessa, verify_retorno
 from van_agent.domain import names
 from van_agent.domain.diagnosis import Conclusion, Diagnosis, diagnose_retorno
 from van_agent.domain.envelope import Envelope, ReceptionInfo
-from van_agent.domain.errors import CorruptRecordError
-from van_agent.domain.events import Message, Severity
+from van_agent.domain.events import CorruptRecordError, Message, Severity
 from van_agent.domain.incidents import IncidentKind
-from van_agent.domain.keys import EnvelopeKind, classify_status_key
+from van_agent.domain.storage import EnvelopeKind, classify_status_key
 from van_agent.messages import inspection as text
 from van_agent.messages.inspection import Source
 from van_agent.messages.statement import INTEGRITY, describe_decision, describe_integrity

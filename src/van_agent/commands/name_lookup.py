@@ -8,9 +8,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 
 from van_agent.domain import names
-from van_agent.domain.errors import AgentError, StorageError
-from van_agent.domain.events import Severity
-from van_agent.domain.keys import KeyLayout
+from van_agent.domain.events import AgentError, Severity, StorageError
+from van_agent.domain.storage import KeyLayout
 from van_agent.messages import inspection as text
 from van_agent.services import Services
 from van_agent.system import files

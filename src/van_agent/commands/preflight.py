@@ -10,15 +10,14 @@ from van_agent.commands.name_check import check_name_rules
 from van_agent.cycle.connection import CircuitBreaker, Connection
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.breaker_rules import BlockKind
-from van_agent.domain.errors import ConfigurationError
-from van_agent.domain.events import Message, Severity
+from van_agent.domain.events import ConfigurationError, Message, Severity
 from van_agent.messages import common, connection, health, incidents
 from van_agent.messages import preflight as text
 from van_agent.messages.common import Subject
 from van_agent.output.heartbeat import MonitorError, create_tls_context, send_heartbeat
 from van_agent.services import Services
 from van_agent.spool.inbound import get_arrivals_directory
-from van_agent.spool.outbound import OutboundSpool
+from van_agent.spool.spool import OutboundSpool
 from van_agent.system import files, identity, platform
 
 

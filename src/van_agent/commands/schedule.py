@@ -11,8 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from van_agent.config.config_file import find_launcher
-from van_agent.domain.errors import ConfigurationError
-from van_agent.domain.events import Message, Severity
+from van_agent.domain.events import ConfigurationError, Message, Severity
 from van_agent.messages import preflight as text
 from van_agent.services import Services
 from van_agent.system import clock, files

@@ -16,12 +16,11 @@ from van_agent.commands.verification import Integrity, verify_remessa, verify_re
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.diagnosis import Diagnosis, diagnose_retorno
 from van_agent.domain.envelope import Envelope, ReceptionInfo
-from van_agent.domain.errors import AgentError, ConfigurationError
-from van_agent.domain.events import Message, Severity
+from van_agent.domain.events import AgentError, ConfigurationError, Message, Severity
 from van_agent.domain.incidents import Incident, IncidentKind, find_last_answer
-from van_agent.domain.keys import EnvelopeKind, classify_status_key
 from van_agent.domain.names import fold_case
 from van_agent.domain.statement import Direction, FileState, Period, Proof, Statement, StatementRow
+from van_agent.domain.storage import EnvelopeKind, classify_status_key
 from van_agent.messages import statement as text
 from van_agent.messages.common import Subject
 from van_agent.messages.inspection import describe_diagnosis

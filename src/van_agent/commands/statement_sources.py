@@ -5,9 +5,9 @@ from datetime import UTC, datetime, time, timedelta
 
 from van_agent.commands.file_state import StateReader, parse_execution_time
 from van_agent.domain.envelope import Envelope, TransferStatus
-from van_agent.domain.errors import CorruptRecordError
-from van_agent.domain.keys import EnvelopeKind, classify_status_key
+from van_agent.domain.events import CorruptRecordError
 from van_agent.domain.statement import Period
+from van_agent.domain.storage import EnvelopeKind, classify_status_key
 from van_agent.messages import storage as storage_text
 from van_agent.messages.common import Subject
 

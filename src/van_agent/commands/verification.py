@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from van_agent.commands.file_state import RemessaState, StateReader
 from van_agent.domain.envelope import ReceptionInfo, TransferStatus
-from van_agent.domain.errors import StorageError
+from van_agent.domain.events import StorageError
 from van_agent.domain.statement import Proof
 from van_agent.messages import statement as text
 from van_agent.messages.common import format_list

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
 
-from van_agent.domain.errors import ConfigurationError
-from van_agent.domain.events import Message
+from van_agent.domain.events import ConfigurationError, Message
 from van_agent.messages import settings as text
 
 DEFAULT_FILE_NAME = "van-agent.env"

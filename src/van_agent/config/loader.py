@@ -11,8 +11,7 @@ from pydantic import ValidationError
 from van_agent.config import validators
 from van_agent.config.config_file import PATH_SUFFIXES, ConfigFile, get_default_path, parse_config_file
 from van_agent.config.settings import AgentSettings, LedgerSettings, SameDirectoryError, Settings, StorageSettings
-from van_agent.domain.errors import ConfigurationError
-from van_agent.domain.events import Message
+from van_agent.domain.events import ConfigurationError, Message
 from van_agent.messages import settings as text
 from van_agent.messages.common import describe_error
 

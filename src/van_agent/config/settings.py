@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, SecretStr, ValidationInfo, field_val
 from van_agent.config import validators
 from van_agent.config.config_file import JOINED_VARIABLE
 from van_agent.config.validators import require_integer, require_pattern
-from van_agent.domain.keys import KeyLayout
+from van_agent.domain.storage import KeyLayout
 from van_agent.messages import settings as text
 
 SECONDS_PER_DAY = 24 * 60 * 60

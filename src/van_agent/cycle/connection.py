@@ -10,11 +10,10 @@ from van_agent.cycle.reporter import Reporter
 from van_agent.domain import breaker_rules as rules
 from van_agent.domain.breaker_rules import BlockKind, BlockReason
 from van_agent.domain.client_run import ClientRun, RunKind
-from van_agent.domain.errors import CorruptRecordError
-from van_agent.domain.events import Severity
-from van_agent.domain.evidence import SendEvidence, SpoolState
+from van_agent.domain.events import CorruptRecordError, Severity
 from van_agent.domain.incidents import IncidentKind, build_incident
 from van_agent.domain.log_line import LogLine
+from van_agent.domain.outcome import SendEvidence, SpoolState
 from van_agent.ledger.ledger import Block, BreakerRepository, BreakerState, Ledger
 from van_agent.ledger.waiting import WaitingRecords
 from van_agent.messages import alerts

@@ -7,8 +7,7 @@ from concurrent.futures import Executor
 from van_agent.bucket.bucket import Bucket
 from van_agent.cycle.outbound.loader import CandidateLoader, Machine
 from van_agent.cycle.reporter import Reporter
-from van_agent.domain.errors import AgentError
-from van_agent.domain.events import Message, Severity
+from van_agent.domain.events import AgentError, Message, Severity
 from van_agent.domain.names import hash_text
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.ledger import Block
@@ -44,6 +43,8 @@ class StopNotices:
             items = list(self._executor.map(describe_queued, queue, queue.values(), buffersize=_BUFFER_SIZE))
         except AgentError, OSError:
             items = [text.QUEUE_UNAVAILABLE]
+        if severity is Severity.WARNING and not items:
+            return
         self._reporter.emit_message(severity, subject, text.introduce_queue(message, len(items)), items=items)
 
     def _describe_queued(self, held_hashes: Collection[str], name: str, queued: ObjectMetadata) -> str:

@@ -8,15 +8,13 @@ from van_agent.bucket.bucket import Bucket
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks
 from van_agent.domain.envelope import Envelope, ReceptionInfo, TransferStatus
-from van_agent.domain.errors import AgentError, PreconditionFailedError
-from van_agent.domain.events import Event, Severity
+from van_agent.domain.events import AgentError, Event, PreconditionFailedError, Severity
 from van_agent.domain.incidents import IncidentKind, build_incident, get_outcome_incidents, is_contradicted_by_log
-from van_agent.domain.keys import EnvelopeKind
-from van_agent.domain.storage import ObjectMetadata
+from van_agent.domain.storage import EnvelopeKind, ObjectMetadata
 from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.outbox import OutboxEntry
-from van_agent.messages import outbox as text
 from van_agent.messages import reception as reception_text
+from van_agent.messages import transmission as text
 from van_agent.messages.common import Subject
 from van_agent.spool.inbound import InboundSpool
 from van_agent.spool.spool import Spool

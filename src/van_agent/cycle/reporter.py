@@ -5,8 +5,7 @@ import contextlib
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 
-from van_agent.domain.errors import AgentError
-from van_agent.domain.events import Event, Message, Severity
+from van_agent.domain.events import AgentError, Event, Message, Severity
 from van_agent.messages import common as text
 from van_agent.messages.alerts import describe_error_class
 

@@ -20,8 +20,7 @@ from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks, Executors
 from van_agent.domain.client_run import RunKind
 from van_agent.domain.events import Severity
-from van_agent.domain.keys import EnvelopeKind
-from van_agent.domain.storage import ObjectMetadata
+from van_agent.domain.storage import EnvelopeKind, ObjectMetadata
 from van_agent.ledger.ledger import Ledger
 from van_agent.messages import transmission as text
 from van_agent.messages.common import Subject

@@ -3,9 +3,9 @@
 import enum
 from collections.abc import Sequence
 
-from van_agent.domain import codes
 from van_agent.domain.client_run import ClientRun, RunKind
-from van_agent.domain.evidence import SendEvidence, SpoolState
+from van_agent.domain.log_line import is_file_level
+from van_agent.domain.outcome import SendEvidence, SpoolState
 from van_agent.system.process import Termination
 
 MAX_UNCONFIRMED_RUNS = 3
@@ -54,9 +54,9 @@ def find_run_failure(
         return RunFailure.RESULT_CODE
     responses = (code for send in sends for code in (run.result_code, *(line.result for line in send.send_lines)))
     has_sent = any(send.spool_state is SpoolState.GONE for send in sends)
-    if has_received or has_sent or any(map(codes.is_file_level, responses)):
+    if has_received or has_sent or any(map(is_file_level, responses)):
         return None
-    if any(line.is_receive and codes.is_file_level(line.result) for line in run.lines):
+    if any(line.is_receive and is_file_level(line.result) for line in run.lines):
         return None
     # The client may well report "no such file" for a probe.
     if run.kind is RunKind.PROBE and run.has_connected:

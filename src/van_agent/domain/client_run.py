@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from van_agent.domain import codes
-from van_agent.domain.codes import CodeClass
-from van_agent.domain.log_line import LogLine, Operation
+from van_agent.domain.log_line import CodeClass, LogLine, Operation, classify_code, is_file_level
 from van_agent.system.process import ProcessResult, Termination
 
 
@@ -43,20 +41,20 @@ class ClientRun:
     @property
     def has_connected(self) -> bool:
         """Whether a connection started, and no code says that it then broke."""
-        classes = {codes.classify_code(code) for code in (self.result_code, *(line.result for line in self.lines))}
+        classes = {classify_code(code) for code in (self.result_code, *(line.result for line in self.lines))}
         has_start = any(line.is_successful(Operation.CONNECTION_START) for line in self.lines)
         return has_start and classes.isdisjoint((CodeClass.IDENTITY, CodeClass.CONNECTION))
 
     @functools.cached_property
     def identity_code(self) -> int | None:
         seen_codes = (*(line.result for line in self.lines), self.result_code)
-        return next((code for code in seen_codes if codes.classify_code(code) is CodeClass.IDENTITY), None)
+        return next((code for code in seen_codes if classify_code(code) is CodeClass.IDENTITY), None)
 
     @functools.cached_property
     def connection_code(self) -> int | None:
         """CLCP.ERR.TXT, or else the result of the last logged connection attempt. None if there is neither."""
         # CLCP.ERR.TXT may only repeat the bank's response about one file that was sent.
-        file_codes = {line.result for line in self.lines if line.is_send and codes.is_file_level(line.result)}
+        file_codes = {line.result for line in self.lines if line.is_send and is_file_level(line.result)}
         if self.result_code is not None and self.result_code not in file_codes:
             return self.result_code
         code = None
@@ -64,7 +62,7 @@ class ClientRun:
             if line.operation == Operation.CONNECTION_START:
                 code = line.result
             # A link that drops during a transfer may show only on that file's line.
-            elif line.is_connection or codes.classify_code(line.result) is CodeClass.CONNECTION:
+            elif line.is_connection or classify_code(line.result) is CodeClass.CONNECTION:
                 code = code or line.result
         return code
 

@@ -17,6 +17,8 @@ CANCELLATION_TAG = "[cancelada]"
 
 # Databases reject some control characters, and a character above U+FFFF counts twice in UTF-16.
 _UNSAFE_IN_DETAIL = re.compile("[\x00-\x1f\x7f\ud800-\udfff\U00010000-\U0010ffff]")
+# The largest CNAB 240 file is about 242 MB.
+MAX_REMESSA_BYTES = 1024**3
 
 
 class TransferStatus(enum.StrEnum):
@@ -108,3 +110,12 @@ def parse_envelope(text: str) -> Envelope:
         raise ValueError("text is not an envelope") from error
     name, detail, executed_at = (str(fields.get(field, "")) for field in ("arquivo", "detalhe", "executadoEm"))
     return Envelope(text, name, status, detail, log_lines, reception_info, executed_at)
+
+
+class RefusalReason(enum.StrEnum):
+    """Why the agent itself refuses a remessa. The values are the tags that start `detalhe`."""
+
+    NAME_PATTERN = "recusa-nomenclatura:padrao"
+    NAME_LENGTH = "recusa-nomenclatura:comprimento"
+    EMPTY = "recusa-conteudo:vazio"
+    TOO_LARGE = "recusa-conteudo:tamanho"

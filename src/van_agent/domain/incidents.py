@@ -8,11 +8,10 @@ from typing import NamedTuple
 from pydantic import AwareDatetime, Field
 
 from van_agent.domain.envelope import Envelope, TransferStatus
-from van_agent.domain.evidence import LoggedSend, classify_send_lines, count_send_starts
 from van_agent.domain.log_line import parse_line
-from van_agent.domain.names import hash_text
+from van_agent.domain.names import fold_case, hash_text
+from van_agent.domain.outcome import LoggedSend, classify_send_lines, count_send_starts
 from van_agent.domain.record import Record
-from van_agent.domain.refusals import Hold
 from van_agent.system import clock, identity
 
 INCIDENTS_PREFIX, DECISIONS_PREFIX, PAUSES_PREFIX = "ocorrencias/", "decisoes/", "pausas/"
@@ -41,6 +40,22 @@ class Resolution(enum.StrEnum):
     SENT = "enviado"
     NOT_SENT = "nao-enviado"
     ACKNOWLEDGED = "ciente"
+
+
+class Hold(NamedTuple):
+    """The reasons for which a remessa is held."""
+
+    is_too_old: bool = False
+    same_content_names: tuple[str, ...] = ()
+
+    def merge_reasons(self, other: Hold) -> Hold:
+        known_names = set(map(fold_case, self.same_content_names))
+        new_names = (name for name in other.same_content_names if fold_case(name) not in known_names)
+        return Hold(self.is_too_old or other.is_too_old, (*self.same_content_names, *dict.fromkeys(new_names)))
+
+    @property
+    def is_active(self) -> bool:
+        return self.is_too_old or bool(self.same_content_names)
 
 
 class IncidentEvent(enum.StrEnum):

@@ -1,4 +1,4 @@
-"""One line of the client's fixed-width transfer log."""
+"""One line of the client's fixed-width transfer log, and the classes of its result codes."""
 
 import codecs
 import enum
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from van_agent.domain import names
 
+ALREADY_RECEIVED = 413
 ENCODING = "cp1252"
 PROFILE_FIELD = slice(18, 48)
 _STAMP_FIELD, _OPERATION_FIELD = slice(0, 14), slice(14, 18)
@@ -14,6 +15,41 @@ _RESULT_FIELD, _SIZE_FIELD, _FILE_FIELD = slice(80, 86), slice(86, 98), slice(98
 # A line has 482 characters. This bound keeps an outbox entry with 200 corrupt lines under MAX_RECORD_BYTES.
 _MAX_LINE_LENGTH = 700
 _UNDECODABLE = re.compile("[?\ufffd\x00-\x1f]")
+
+
+class CodeClass(enum.Enum):
+    SUCCESS = enum.auto()
+    IDENTITY = enum.auto()
+    REFUSAL = enum.auto()
+    DUPLICATE = enum.auto()
+    CONNECTION = enum.auto()
+    OTHER = enum.auto()
+
+
+_CODES_BY_CLASS = (
+    (CodeClass.SUCCESS, (0,)),
+    (CodeClass.IDENTITY, (503, 504, 20853, 20854, 20855)),
+    (CodeClass.REFUSAL, (*range(401, 407), 410, 411, 412, 499, *range(1100, 1105))),
+    (CodeClass.DUPLICATE, (ALREADY_RECEIVED,)),
+    (CodeClass.CONNECTION, (501, 502, *range(505, 511), 599)),
+    (CodeClass.CONNECTION, range(10000, 11000)),
+    (CodeClass.CONNECTION, range(18000, 21000)),
+)
+
+
+def classify_code(code: int | None) -> CodeClass:
+    matches = (code_class for code_class, codes in _CODES_BY_CLASS if code is not None and code in codes)
+    return next(matches, CodeClass.OTHER)
+
+
+def is_file_level(code: int | None) -> bool:
+    """A response about one file, which shows that the connection itself worked."""
+    return classify_code(code) in (CodeClass.REFUSAL, CodeClass.DUPLICATE)
+
+
+def is_rejection(code: int | None) -> bool:
+    """Whether a send that ended with `code` provably left nothing with the bank."""
+    return classify_code(code) in (CodeClass.REFUSAL, CodeClass.IDENTITY)
 
 
 class Operation(enum.IntEnum):

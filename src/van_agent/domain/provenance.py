@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import AwareDatetime, Field
 
-from van_agent.domain.codes import CodeClass, classify_code
-from van_agent.domain.log_line import LogLine, Operation, parse_line
+from van_agent.domain.log_line import CodeClass, LogLine, Operation, classify_code, parse_line
 from van_agent.domain.record import Record
 
 # A format 1 checkpoint holds the lines of every waiting file.

@@ -9,8 +9,8 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from van_agent.domain.envelope import Envelope, ReceptionInfo, parse_envelope
 from van_agent.domain.incidents import IncidentKind
-from van_agent.domain.keys import EnvelopeKind, classify_status_key
 from van_agent.domain.record import Record
+from van_agent.domain.storage import EnvelopeKind, classify_status_key
 from van_agent.ledger.repository import HashedRepository, write_record
 from van_agent.system import files
 

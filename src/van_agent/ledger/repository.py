@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
-from van_agent.domain.errors import CorruptRecordError
+from van_agent.domain.events import CorruptRecordError
 from van_agent.domain.names import hash_text
 from van_agent.domain.record import Record
 from van_agent.messages import common as text

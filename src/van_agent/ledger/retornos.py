@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import AwareDatetime, Field, model_validator
 
 from van_agent.domain.envelope import ReceptionInfo
-from van_agent.domain.errors import CorruptRecordError
+from van_agent.domain.events import CorruptRecordError
 from van_agent.domain.record import Record
 from van_agent.ledger.repository import HashedRepository, read_record, write_record
 from van_agent.system import clock, files

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from van_agent.domain.errors import CorruptRecordError
+from van_agent.domain.events import CorruptRecordError
 from van_agent.domain.incidents import (
     DECISIONS_PREFIX,
     DecisionKind,
+    Hold,
     Incident,
     IncidentEvent,
     IncidentKind,
@@ -20,7 +21,6 @@ from van_agent.domain.incidents import (
     build_decision,
 )
 from van_agent.domain.names import hash_text
-from van_agent.domain.refusals import Hold
 from van_agent.ledger.repository import read_record, write_record
 from van_agent.system import files
 

@@ -5,8 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from van_agent.domain.breaker_rules import BlockKind, RunFailure
-from van_agent.domain.errors import ConfigurationError, CorruptRecordError, StorageError
-from van_agent.domain.events import Event, Message, Severity
+from van_agent.domain.events import ConfigurationError, CorruptRecordError, Event, Message, Severity, StorageError
 from van_agent.messages.common import Subject
 from van_agent.messages.connection import describe_code
 

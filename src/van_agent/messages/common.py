@@ -4,8 +4,7 @@ import enum
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from van_agent.domain.errors import AgentError
-from van_agent.domain.events import Message
+from van_agent.domain.events import AgentError, Message
 from van_agent.system import clock
 
 

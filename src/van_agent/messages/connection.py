@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from van_agent.domain.breaker_rules import BlockKind, BlockReason, RunFailure
 from van_agent.domain.client_run import ClientRun, RunKind
-from van_agent.domain.codes import ALREADY_RECEIVED
 from van_agent.domain.events import Message
+from van_agent.domain.log_line import ALREADY_RECEIVED
 from van_agent.messages.common import describe_error, format_duration, format_list, format_local_time
 
 _DESCRIPTIONS = {

@@ -5,8 +5,7 @@ from datetime import datetime
 
 from van_agent.domain.envelope import TransferStatus
 from van_agent.domain.events import Message
-from van_agent.domain.incidents import IncidentKind, Resolution
-from van_agent.domain.refusals import Hold
+from van_agent.domain.incidents import Hold, IncidentKind, Resolution
 from van_agent.messages.common import format_local_time
 from van_agent.messages.transmission import describe_hold_reasons
 

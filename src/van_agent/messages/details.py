@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from van_agent.domain.envelope import CANCELLATION_TAG, Outcome, ReceptionInfo, TransferStatus
-from van_agent.domain.evidence import InterruptedSendEvidence, SendEvidence, SpoolState, SpoolTraces, count_send_starts
+from van_agent.domain.envelope import CANCELLATION_TAG, Outcome, ReceptionInfo, RefusalReason, TransferStatus
 from van_agent.domain.log_line import LogLine, Operation
-from van_agent.domain.outcome import Classification, FailureReason, ReviewReason
+from van_agent.domain.outcome import (
+    Classification,
+    FailureReason,
+    InterruptedSendEvidence,
+    ReviewReason,
+    SendEvidence,
+    SpoolState,
+    SpoolTraces,
+    count_send_starts,
+)
 from van_agent.domain.provenance import Provenance
-from van_agent.domain.refusals import RefusalReason
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.messages.common import Subject, describe_error, format_local_time
 from van_agent.messages.connection import describe_code

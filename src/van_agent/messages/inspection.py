@@ -4,12 +4,11 @@ import enum
 from datetime import datetime
 
 from van_agent.domain.diagnosis import Diagnosis
-from van_agent.domain.envelope import Envelope, TransferStatus
+from van_agent.domain.envelope import Envelope, RefusalReason, TransferStatus
 from van_agent.domain.events import Message
-from van_agent.domain.incidents import IncidentKind
+from van_agent.domain.incidents import Hold, IncidentKind
 from van_agent.domain.log_line import LogLine, Operation
 from van_agent.domain.names import NameDefect
-from van_agent.domain.refusals import Hold, RefusalReason
 from van_agent.messages import details, incidents, transmission
 from van_agent.messages.common import CHECK_LOG_SETTINGS, MOVE_MANUALLY
 from van_agent.messages.connection import describe_code

@@ -1,12 +1,15 @@
-"""The console's account of admission and sending."""
+"""The console's account of admission, sending and publishing."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from van_agent.domain.envelope import Envelope, TransferStatus
 from van_agent.domain.events import Message
+from van_agent.domain.incidents import Hold, IncidentKind
 from van_agent.domain.names import MAX_NAME_BYTES, NameDefect
-from van_agent.domain.refusals import Hold
-from van_agent.messages.common import MOVE_MANUALLY, format_duration, format_list, format_local_time
+from van_agent.domain.storage import EnvelopeKind
+from van_agent.messages import incidents
+from van_agent.messages.common import MOVE_MANUALLY, describe_error, format_duration, format_list, format_local_time
 
 HELD_RESULT = "suspensa"
 _HOLD_HINT = "Pergunte à tesouraria se as contas já foram pagas, e use van-agent cancelar ou van-agent liberar."
@@ -72,3 +75,42 @@ def describe_hold(hold: Hold) -> Message:
 
 def describe_standing_holds(held_names: Sequence[str]) -> Message:
     return Message(f"{len(held_names)} remessa(s) ainda suspensa(s): {format_list(held_names, limit=3)}", _HOLD_HINT)
+
+
+DUPLICATE_RESULT = "duplicado"
+ENTRY_NOT_SAVED = "a pendência não pôde ser gravada"
+
+# The incidents that an envelope's own `detalhe` does not explain.
+_UNEXPLAINED_KINDS = (IncidentKind.CONTRADICTED_FAILURE, IncidentKind.SENT_OBJECT_CHANGED)
+
+
+def describe_unfinished(status: TransferStatus) -> str:
+    return f"o desfecho {status} foi publicado, mas falta concluí-lo"
+
+
+def describe_unpublished(kind: EnvelopeKind, status: TransferStatus) -> str:
+    has_left = kind is EnvelopeKind.OUTCOME and status is TransferStatus.SENT
+    warning = "SAIU para o banco, não pague de novo; " if has_left else ""
+    return f"{warning}o desfecho ({status}) está gravado, mas falta publicá-lo"
+
+
+def describe_orphan(envelope: Envelope, error: Exception) -> Message:
+    return Message(
+        f"o desfecho {envelope.status} não foi gravado nem publicado: {describe_error(error).text}. "
+        f"Dizia: {envelope.detail}",
+        'Guarde esta mensagem, conserte o disco e o acesso ao bucket e siga "Desfecho órfão" no manual de operação.',
+    )
+
+
+def describe_finished_remessa(
+    result: str, published: Envelope, kinds: Sequence[IncidentKind], own_status: TransferStatus
+) -> Message:
+    if result == TransferStatus.SENT and not kinds and own_status is published.status:
+        return Message(result)
+    warnings = [f"Atenção: {incidents.DESCRIPTIONS[kind]}." for kind in kinds if kind in _UNEXPLAINED_KINDS]
+    sentences = [*warnings, published.detail]
+    if own_status is not published.status:
+        sentences.append(f"Este desfecho já estava publicado e prevalece sobre o apurado agora ({own_status}).")
+    return Message(
+        f"{result}: {' '.join(sentences)}", "Para encerrar a ocorrência, veja van-agent situacao." if kinds else ""
+    )

@@ -10,7 +10,7 @@ from typing import override
 from urllib.parse import urlsplit
 
 from van_agent.bucket.client import get_root_certificates_path
-from van_agent.domain.errors import AgentError
+from van_agent.domain.events import AgentError
 from van_agent.messages import alerts as text
 
 TIMEOUT_SECONDS = 4

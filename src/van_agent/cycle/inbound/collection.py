@@ -15,8 +15,7 @@ from van_agent.cycle.inbound.provenance import LogWindow, ProvenanceTracker
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain import names
 from van_agent.domain.client_run import ClientRun
-from van_agent.domain.errors import CorruptRecordError
-from van_agent.domain.events import Severity
+from van_agent.domain.events import CorruptRecordError, Severity
 from van_agent.domain.incidents import IncidentKind, build_incident
 from van_agent.domain.log_line import LogLine
 from van_agent.domain.provenance import ArrivalManifest, LogCheckpoint, Provenance

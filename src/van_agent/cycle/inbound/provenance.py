@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain import names
 from van_agent.domain.envelope import MAX_LOG_LINES
-from van_agent.domain.errors import CorruptRecordError
-from van_agent.domain.events import Severity
+from van_agent.domain.events import CorruptRecordError, Severity
 from van_agent.domain.log_line import LogLine, Operation, normalize_name, parse_line
 from van_agent.domain.provenance import LogCheckpoint, Provenance, drop_refused_receptions
 from van_agent.ledger.ledger import CheckpointRepository

@@ -9,13 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
-from van_agent.bucket.bucket import Bucket
-from van_agent.bucket.retornos import RetornoUpload
+from van_agent.bucket.bucket import Bucket, RetornoUpload
 from van_agent.cycle.outbox import Outbox, build_reception_event
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.envelope import ReceptionInfo, build_envelope
-from van_agent.domain.errors import AgentError, StorageError
-from van_agent.domain.events import Event, Severity
+from van_agent.domain.events import AgentError, Event, Severity, StorageError
 from van_agent.domain.names import hash_text
 from van_agent.domain.provenance import Provenance
 from van_agent.ledger.ledger import Ledger

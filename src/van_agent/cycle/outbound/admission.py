@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from van_agent.bucket.shared_records import Claim, ContentEntry, Versioned
 from van_agent.config.settings import SECONDS_PER_DAY, AgentSettings
-from van_agent.domain.envelope import Envelope
-from van_agent.domain.evidence import SpoolTraces
-from van_agent.domain.incidents import Incident, OperatorDecision
+from van_agent.domain.envelope import MAX_REMESSA_BYTES, Envelope, RefusalReason
+from van_agent.domain.incidents import Hold, Incident, OperatorDecision
 from van_agent.domain.names import NameDefect, find_name_defect
-from van_agent.domain.refusals import MAX_REMESSA_BYTES, Hold, RefusalReason
+from van_agent.domain.outcome import SpoolTraces
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.remessas import RemessaRecord
 from van_agent.system.files import EXPLORER_FILES

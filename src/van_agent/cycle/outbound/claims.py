@@ -5,8 +5,8 @@ import contextlib
 from van_agent.bucket.shared_records import Claim, ClaimRepository
 from van_agent.cycle.outbound.admission import Candidate
 from van_agent.domain.envelope import Envelope
-from van_agent.domain.errors import AgentError, PreconditionFailedError
-from van_agent.domain.evidence import SpoolTraces
+from van_agent.domain.events import AgentError, PreconditionFailedError
+from van_agent.domain.outcome import SpoolTraces
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.remessas import RemessaRepository
 from van_agent.messages import transmission as text

@@ -7,9 +7,8 @@ from van_agent.bucket.bucket import Bucket
 from van_agent.cycle.outbound.admission import AdmissionPolicy, Candidate, HoldHistory, compute_hold
 from van_agent.cycle.outbound.loader import CandidateLoader, Machine
 from van_agent.cycle.reporter import Reporter
-from van_agent.domain.errors import AgentError, StorageError
-from van_agent.domain.incidents import Incident, IncidentEvent, IncidentKind, build_incident
-from van_agent.domain.refusals import Hold
+from van_agent.domain.events import AgentError, StorageError
+from van_agent.domain.incidents import Hold, Incident, IncidentEvent, IncidentKind, build_incident
 from van_agent.ledger.waiting import WaitingGroup, WaitingRecords
 from van_agent.messages import transmission as text
 from van_agent.messages.common import Subject

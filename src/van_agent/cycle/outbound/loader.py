@@ -16,10 +16,10 @@ from van_agent.cycle.outbound.admission import (
     decide_admission,
 )
 from van_agent.domain.envelope import TransferStatus
-from van_agent.domain.errors import AgentError
-from van_agent.domain.evidence import SpoolTraces
+from van_agent.domain.events import AgentError
 from van_agent.domain.incidents import DecisionKind, IncidentKind, Resolution, find_last_answer, is_contradicted_by_log
 from van_agent.domain.names import find_name_defect
+from van_agent.domain.outcome import SpoolTraces
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.ledger import Ledger
 from van_agent.spool.spool import Spool, SpoolSnapshot

@@ -15,14 +15,11 @@ from van_agent.cycle.outbound.sender import withdraw_stale_file
 from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks
-from van_agent.domain.envelope import Envelope, Outcome, TransferStatus, build_envelope
-from van_agent.domain.errors import CorruptRecordError
-from van_agent.domain.events import Severity
-from van_agent.domain.evidence import InterruptedSendEvidence, SpoolTraces
-from van_agent.domain.incidents import IncidentKind, build_incident, get_outcome_incidents
+from van_agent.domain.envelope import Envelope, Outcome, RefusalReason, TransferStatus, build_envelope
+from van_agent.domain.events import CorruptRecordError, Severity
+from van_agent.domain.incidents import Hold, IncidentKind, build_incident, get_outcome_incidents
 from van_agent.domain.names import NameDefect
-from van_agent.domain.outcome import classify_interrupted_send
-from van_agent.domain.refusals import Hold, RefusalReason
+from van_agent.domain.outcome import InterruptedSendEvidence, SpoolTraces, classify_interrupted_send
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.outbox import OutboxEntry
 from van_agent.messages import alerts, details

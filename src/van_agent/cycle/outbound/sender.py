@@ -14,12 +14,10 @@ from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks
 from van_agent.domain.client_run import ClientRun
 from van_agent.domain.envelope import build_envelope
-from van_agent.domain.errors import PreconditionFailedError
-from van_agent.domain.events import Severity
-from van_agent.domain.evidence import SendEvidence, SpoolState, count_send_starts
+from van_agent.domain.events import PreconditionFailedError, Severity
 from van_agent.domain.incidents import IncidentKind
 from van_agent.domain.log_line import Operation
-from van_agent.domain.outcome import classify_outcome
+from van_agent.domain.outcome import SendEvidence, SpoolState, classify_outcome, count_send_starts
 from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.outbox import OutboxEntry
 from van_agent.messages import details
