@@ -268,8 +268,9 @@ def age_remessa():
 
 @_register_history
 def upload_held_remessa_again():
-    for machine in range(2):
-        yield _QUEUE_A, _EXCEED_QUEUE_AGE, _TRANSMIT, steps.UploadAgain("A.REM"), RunAgent("transmissao", machine)
+    cycle_with_lost_reply = RunAgent("transmissao", faults=(Fault(FaultType.LOST_REPLY, Resource.INCIDENT),))
+    for first_cycle, machine in itertools.product((cycle_with_lost_reply, _TRANSMIT), range(2)):
+        yield _QUEUE_A, _EXCEED_QUEUE_AGE, first_cycle, steps.UploadAgain("A.REM"), RunAgent("transmissao", machine)
 
 
 @_register_history

@@ -37,6 +37,8 @@ class Configuration:
     """Whether the archive directory is on another volume than ENTRADA."""
     recovers_bucket_only: bool = False
     """Whether the operator, once the faults have stopped, decides from a computer that has only the bucket."""
+    inspected_indexes: tuple = (0, 1, BUCKET_ONLY)
+    """The computers that run `conferir` and `situacao` at the end, if they exist."""
     name_pattern: str = r"^.+\.(REM|rem)(\.\d+)?$"
 
 

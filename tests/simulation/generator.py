@@ -100,6 +100,8 @@ class _HistoryGenerator:
             max_threads=self._random.choice([1, 2, 8]),
             has_second_volume=self._draw_boolean(0.15),
             recovers_bucket_only=self._draw_boolean(0.5),
+            # One computer keeps a random history cheap. The directed ones inspect all.
+            inspected_indexes=(self._random.choice([*self._machine_indexes, BUCKET_ONLY]),),
         )
 
     def generate_steps(self):

@@ -79,7 +79,7 @@ def _run_final_commands(environment):
         if machine.list_outbound_names():
             _apply_step(environment, RunClientManually(index))
     # These modes change nothing, so the safety checks need not run after each.
-    for index in (*environment.machines, BUCKET_ONLY):
+    for index in sorted({*environment.machines, BUCKET_ONLY} & {*environment.configuration.inspected_indexes}):
         for name in environment.oracle.queued_versions:
             RunAgent("conferir", index, name).apply(environment)
         if environment.oracle.incidents:

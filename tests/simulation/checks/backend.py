@@ -52,14 +52,19 @@ def is_valid_remessa(environment, name):
 
 def follows_similar_name(oracle, name):
     """Whether a name that differs only by case or by a BACKUP timestamp entered SAÍDA first, and left a trace."""
-    similar_names = (item.name for item in oracle.deposits if _normalize_name(item.name) == _normalize_name(name))
-    return next(similar_names, name) != name
+    return next((item.name for item in _list_similar_sends(oracle, name)), name) != name
 
 
-def list_similar_deposits(oracle, name):
-    return [
-        item for item in oracle.deposits if item.name != name and _normalize_name(item.name) == _normalize_name(name)
-    ]
+def list_other_similar_sends(oracle, name):
+    return [item for item in _list_similar_sends(oracle, name) if item.name != name]
+
+
+def _list_similar_sends(oracle, name):
+    """The deposits and the deliveries, manual ones included, oldest first."""
+    sends = (
+        item for item in (*oracle.deposits, *oracle.deliveries) if _normalize_name(item.name) == _normalize_name(name)
+    )
+    return sorted(sends, key=lambda item: item.sequence)
 
 
 def strip_timestamp(name):

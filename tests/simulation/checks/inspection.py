@@ -66,8 +66,8 @@ def _list_correct_conclusions(environment, machine, name, answer):
     if outcome == "revisao" and any(name in run.backed_up_names for run in delivering_runs):
         conclusions.add("enviado")
     # A trace of a name in another case, or with a timestamp suffix, counts as this name's.
-    if similar_deposits := backend.list_similar_deposits(oracle, name):
+    if similar_sends := backend.list_other_similar_sends(oracle, name):
         conclusions.add("desconhecido")
-        if oracle.list_queued_contents(name, 0, math.inf) & {deposit.data for deposit in similar_deposits}:
+        if oracle.list_queued_contents(name, 0, math.inf) & {send.data for send in similar_sends}:
             conclusions.add("enviado")
     return conclusions
