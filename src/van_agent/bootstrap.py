@@ -6,6 +6,7 @@ import gc
 from van_agent.commands.alerts import report_to_monitor
 from van_agent.config.loader import Configuration, load_configuration
 from van_agent.config.settings import AgentSettings, LedgerSettings, ReceptionSettings
+from van_agent.cycle.reporter import Reporter
 from van_agent.domain.events import Severity
 from van_agent.domain.request import Request
 from van_agent.ledger.ledger import Ledger
@@ -14,7 +15,6 @@ from van_agent.messages.common import Subject
 from van_agent.modes import Mode, SettingsScope
 from van_agent.output.heartbeat import create_tls_context
 from van_agent.output.journal import JournalWriter
-from van_agent.output.report import Report
 from van_agent.preload import load_deferred_code
 from van_agent.services import LockBusyError, Services
 
@@ -27,7 +27,7 @@ _SETTINGS_CLASSES: dict[SettingsScope, type[LedgerSettings]] = {
 }
 
 
-def run_mode(mode: Mode, request: Request, report: Report) -> None:
+def run_mode(mode: Mode, request: Request, report: Reporter) -> None:
     configuration = load_configuration(
         request.config_path,
         _SETTINGS_CLASSES[mode.scope],
@@ -65,7 +65,7 @@ def run_mode(mode: Mode, request: Request, report: Report) -> None:
         journal.write_end(was_skipped=was_skipped)
 
 
-def _run_with_services(mode: Mode, services: Services, report: Report) -> None:
+def _run_with_services(mode: Mode, services: Services, report: Reporter) -> None:
     configuration = services.configuration
     # `ensaio` goes on to check whatever the valid settings allow.
     if configuration.is_file_unusable or (configuration.errors and mode.name != "ensaio"):
@@ -96,7 +96,7 @@ def _run_with_services(mode: Mode, services: Services, report: Report) -> None:
 
 
 def _open_journal(
-    mode: Mode, configuration: Configuration, ledger: Ledger | None, report: Report
+    mode: Mode, configuration: Configuration, ledger: Ledger | None, report: Reporter
 ) -> JournalWriter | None:
     """Bad settings are journalled only in a ledger that already exists, and a read-only mode journals only its bugs."""
     if not ledger or not (ledger.directory.is_dir() or (mode.is_journalled and not configuration.errors)):

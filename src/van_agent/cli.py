@@ -19,6 +19,7 @@ import click
 
 from van_agent import __version__
 from van_agent.bootstrap import run_mode
+from van_agent.cycle.reporter import EXIT_RUNTIME_ERROR, EXIT_SUCCESS, Output, Reporter
 from van_agent.domain.events import ConfigurationError, Message
 from van_agent.domain.incidents import Resolution
 from van_agent.domain.request import Request
@@ -26,7 +27,6 @@ from van_agent.messages import usage as text
 from van_agent.messages.common import RETRY_HINT, Subject
 from van_agent.modes import MODES, Mode
 from van_agent.output.console import JsonDocument, PlainConsole
-from van_agent.output.report import EXIT_RUNTIME_ERROR, EXIT_SUCCESS, Output, Report
 from van_agent.output.terminal import TerminalConsole
 from van_agent.system import clock
 
@@ -123,13 +123,13 @@ def _command(context: click.Context, /, **options: Any) -> int:
     return report.close_report()
 
 
-def _create_report(mode: Mode | None, *, as_json: bool) -> Report:
+def _create_report(mode: Mode | None, *, as_json: bool) -> Reporter:
     output: Output
     if as_json:
         output = JsonDocument(mode.name if mode else None)
     else:
         output = TerminalConsole() if sys.stdout and sys.stdout.isatty() else PlainConsole()
-    return Report(output, retry_hint=RETRY_HINT if mode and mode.is_cycle else "")
+    return Reporter(output, retry_hint=RETRY_HINT if mode and mode.is_cycle else "")
 
 
 def _select_mode(options: dict[str, Any], extra_arguments: Sequence[str]) -> Mode:

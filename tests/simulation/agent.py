@@ -17,11 +17,11 @@ from van_agent import bootstrap
 from van_agent.bucket import store
 from van_agent.commands import alerts
 from van_agent.config.loader import load_configuration
+from van_agent.cycle.reporter import Reporter
 from van_agent.domain.incidents import Resolution
 from van_agent.domain.request import Request
 from van_agent.ledger.journal import JournalRepository
 from van_agent.modes import MODES
-from van_agent.output.report import Report
 from van_agent.services import Services
 from van_agent.system import clock, files, identity
 from van_agent.system import process as child_process
@@ -110,7 +110,7 @@ def run_mode(process):
         reason=_REASON,
         resolution=Resolution(command.result or "ciente"),
     )
-    report = Report(SimpleNamespace(show_event=_do_nothing, show_progress=_do_nothing, close_output=_do_nothing))
+    report = Reporter(SimpleNamespace(show_event=_do_nothing, show_progress=_do_nothing, close_output=_do_nothing))
     report.listeners.append(process.events.append)
     with report.isolate_process_errors(command.mode):
         bootstrap.run_mode(MODES[command.mode], request, report)

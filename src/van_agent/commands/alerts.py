@@ -9,13 +9,13 @@ from ssl import SSLContext
 
 from van_agent.bucket.bucket import Bucket
 from van_agent.cycle.connection import CircuitBreaker
+from van_agent.cycle.reporter import Reporter
 from van_agent.domain.events import AgentError, Severity
 from van_agent.ledger.journal import JournalEntry, JournalEventType
 from van_agent.ledger.ledger import Ledger
 from van_agent.messages import alerts as text
 from van_agent.messages.common import Subject, describe_error, format_duration
 from van_agent.output.heartbeat import MonitorError, send_heartbeat
-from van_agent.output.report import Report
 from van_agent.services import Services
 from van_agent.system import clock, files, identity
 
@@ -25,7 +25,7 @@ MAX_CYCLE_AGE = timedelta(minutes=15)
 
 
 def report_to_monitor(
-    url: str, tls_context: SSLContext | None, services: Services, ledger: Ledger | None, report: Report
+    url: str, tls_context: SSLContext | None, services: Services, ledger: Ledger | None, report: Reporter
 ) -> None:
     """`ledger` is None if its setting is invalid. A cause is sent while it lasts, so a lost ping loses none."""
     configuration, mode = services.configuration, services.request.mode
@@ -74,7 +74,7 @@ def _record_error(causes: list[str]) -> Iterator[None]:
         causes.append(text.describe_error_class(error))
 
 
-def _find_machine_causes(ledger: Ledger | None, directories: Iterable[Path], report: Report) -> Iterator[str]:
+def _find_machine_causes(ledger: Ledger | None, directories: Iterable[Path], report: Reporter) -> Iterator[str]:
     if ledger and (block := CircuitBreaker(ledger.breaker, report).state.block):
         yield from (text.BLOCKED, text.describe_block(block.kind, block.reason))
     if ledger and ledger.waiting.read_pauses():

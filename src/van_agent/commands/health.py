@@ -75,7 +75,7 @@ class _HealthCheck:
         if is_healthy:
             self._deferred_events.append(Event(Severity.OK, subject, message.text, limit=limit))
         else:
-            self._reporter.emit_message(Severity.WARNING, subject, message, limit=limit)
+            self._reporter.emit_event(Event(Severity.WARNING, subject, *message, limit))
 
     def _report_names(self, subject: str, names: Collection[str], hint: str, *, is_cycle_work: bool = True) -> None:
         """There should be no `names`, unless a cycle is working on them."""

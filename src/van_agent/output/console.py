@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import click
 
 from van_agent import __version__
+from van_agent.cycle.reporter import Output
 from van_agent.domain.events import Event, Severity
 from van_agent.messages import console as text
 from van_agent.messages.common import format_list
@@ -33,7 +34,7 @@ def list_visible_items(items: Sequence[str], limit: int = MAX_ITEMS, overflow: s
     return [*visible_items, overflow.format(count=hidden_count)] if hidden_count > 0 else visible_items
 
 
-class PlainConsole:
+class PlainConsole(Output):
     """Decides what is printed when. A subclass overrides the two `print_` methods to change the layout."""
 
     def __init__(self) -> None:
@@ -45,16 +46,13 @@ class PlainConsole:
         else:
             self.print_event(event)
 
-    def show_progress(self, done_count: int, total_count: int) -> None:
-        """Redirected output has no progress line."""
-
     def close_output(self, summary: str, exit_code: int) -> None:
         if self._orphans:
-            _print_line("")
+            _write_text("\n")
             self.print_notice(text.ORPHANS_HEADING, is_failure=True)
             for event in self._orphans:
                 self.print_event(event)
-            _print_line("")
+            _write_text("\n")
         self.print_notice(text.CLOSING_LINE.format(summary=summary, exit_code=exit_code), is_failure=exit_code != 0)
 
     def print_event(self, event: Event) -> None:
@@ -69,15 +67,15 @@ class PlainConsole:
             line = f"{line.removesuffix('.')}. {event.hint}"
         # Brackets show where a command ends. A separator such as "|" or ";" would run two of them if pasted.
         items = "".join(f" [{item}]" for item in list_visible_items(event.items))
-        _print_line(f"{text.SEVERITY_LABELS[event.severity]:{LABEL_WIDTH}} {escape_unprintable(line)}{items}")
+        _write_text(f"{text.SEVERITY_LABELS[event.severity]:{LABEL_WIDTH}} {escape_unprintable(line)}{items}\n")
 
     def print_notice(self, notice: str, *, is_failure: bool) -> None:
-        _print_line(notice)
+        _write_text(f"{notice}\n")
 
 
-def _print_line(line: str) -> None:
+def _write_text(value: str) -> None:
     with contextlib.suppress(OSError, ValueError):
-        click.echo(line)
+        click.echo(value, nl=False)
 
 
 def serialize_event(event: Event) -> dict[str, object]:
@@ -87,25 +85,18 @@ def serialize_event(event: Event) -> dict[str, object]:
     return {**required, **{name: value for name, value in optional.items() if value}}
 
 
-class JsonDocument:
+class JsonDocument(Output):
     """Written as events arrive, so that memory does not grow with them. ASCII reads the same in every code page."""
 
     def __init__(self, mode: str | None) -> None:
         self._separator = ""
-        self._write_text(f'{{\n  "modo": {json.dumps(mode)},\n  "versao": "{__version__}",\n  "resultados": [')
+        _write_text(f'{{\n  "modo": {json.dumps(mode)},\n  "versao": "{__version__}",\n  "resultados": [')
 
     def show_event(self, event: Event) -> None:
         for part in event.parts or [event]:
             result = textwrap.indent(json.dumps(serialize_event(part), indent=2), "    ")
-            self._write_text(f"{self._separator}\n{result}")
+            _write_text(f"{self._separator}\n{result}")
             self._separator = ","
 
-    def show_progress(self, done_count: int, total_count: int) -> None:
-        """A program reads the document only when it is whole."""
-
     def close_output(self, summary: str, exit_code: int) -> None:
-        self._write_text(f'\n  ],\n  "codigoDeSaida": {exit_code},\n  "resumo": {json.dumps(summary)}\n}}\n')
-
-    def _write_text(self, value: str) -> None:
-        with contextlib.suppress(OSError):
-            click.echo(value, nl=False)
+        _write_text(f'\n  ],\n  "codigoDeSaida": {exit_code},\n  "resumo": {json.dumps(summary)}\n}}\n')

@@ -3,11 +3,11 @@
 import os
 
 from van_agent import __version__
+from van_agent.cycle.reporter import Reporter
 from van_agent.domain.events import Event, Message, Severity
 from van_agent.ledger.journal import JournalEventType, JournalRepository
 from van_agent.messages import common as text
 from van_agent.output.console import serialize_event
-from van_agent.output.report import Report
 from van_agent.system import clock
 
 _LOCK_TIMEOUT_SECONDS = 2
@@ -16,7 +16,7 @@ _LOCK_TIMEOUT_SECONDS = 2
 class JournalWriter:
     """A failure is one warning, and never stops the run."""
 
-    def __init__(self, repository: JournalRepository, mode: str, reporter: Report) -> None:
+    def __init__(self, repository: JournalRepository, mode: str, reporter: Reporter) -> None:
         self._repository, self._mode, self._reporter = repository, mode, reporter
         self._has_failed = False
 
