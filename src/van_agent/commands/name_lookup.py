@@ -22,6 +22,8 @@ _MAX_SIMILAR_NAMES = 10
 _MIN_SIMILARITY = 0.6
 _MAX_NAMES_PER_LISTING = 1000
 _MAX_INCIDENT_READS = 200
+# Each listing in progress adds to the peak memory.
+_THREAD_COUNT = 3
 
 
 def find_name(argument: str, keys: KeyLayout, is_known: Callable[[str], object]) -> str | None:
@@ -84,7 +86,7 @@ def suggest_names(services: Services, argument: str) -> None:
     sources = [_list_open_names(services), _list_spool_names(services)]
     for prefix in (keys.status, keys.failed, keys.returns):
         sources += (_list_stored_names(services, prefix, start) for start in starts)
-    scores = set().union(*services.executors.foreground.map(find_similar_names, sources))
+    scores = set().union(*services.executors.start_executor(_THREAD_COUNT).map(find_similar_names, sources))
     if similar_names := [other for _, other in heapq.nlargest(_MAX_SIMILAR_NAMES, scores)]:
         services.reporter.emit_message(Severity.INFO, text.SIMILAR_NAMES, text.SIMILAR_NAMES_FOUND, items=similar_names)
 

@@ -1,5 +1,6 @@
 """Finds the envelopes and the ledger records of a period, without reading years of envelopes."""
 
+import sys
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, time, timedelta
 
@@ -43,7 +44,7 @@ class PeriodSources:
             if name in reader.listing or self.start <= modified <= self._end:
                 keys.append(reader.keys.build_outcome_key(name))
             elif modified > self._end:
-                late_names.add(name)
+                late_names.add(sys.intern(name))
 
         ledger_read = reader.executor.submit(self._read_ledger)
         receptions = reader.executor.submit(list, reader.list_reception_keys(self.start, self._end))
@@ -61,12 +62,14 @@ class PeriodSources:
             return
         remessas = self._reader.machine.ledger.remessas
         with self._reader.isolate_errors(Subject.LEDGER):
-            for path in dict.fromkeys([*remessas.list_marked_paths(), *remessas.list_paths(modified_since=self.start)]):
+            paths = remessas.list_marked_paths() + remessas.list_paths(modified_since=self.start)
+            while paths:  # A Path that has been used caches several times its own size, so none is kept.
+                path = paths.pop()
                 with self._reader.isolate_errors(Subject.LEDGER):
                     if not (record := remessas.read_path(path)):
                         continue
                     if record.registered_at > self._end:
-                        self._later_records[record.name] = bool(record.token)
+                        self._later_records[sys.intern(record.name)] = bool(record.token)
                     else:
                         self._earlier_names.add(record.name)
                     if record.is_intent or self._period.contains_time(record.concluded_at or record.registered_at):
@@ -74,7 +77,7 @@ class PeriodSources:
 
     def _filter_late_names(self, names: set[str]) -> set[str]:
         """Drop an outcome if its claim and its ledger record, whichever exist, were both made after the period."""
-        names -= {name for name in names if self._later_records.get(name)}
+        names.difference_update(name for name, has_token in self._later_records.items() if has_token)
         if len(names) <= MAX_UNFILTERED_LATE_ENVELOPES:
             return names
         later_names = names & self._later_records.keys()
