@@ -94,7 +94,12 @@ class _Inspection:
         self._reader.reporter.emit_message(severity, INTEGRITY, message, data={"prova": integrity.proof})
 
     def search_history(self) -> None:
-        """The log and the journal hold years of lines, so they are searched last, and for one name only."""
+        """The receptions, the log and the journal span years, so they are searched last, and for one name only."""
+        if not self._receptions and (self._arrival_times or not self.facts):
+            # A duplicate under a new name has only its envelope, and a copy in the archive of the machine that got it.
+            start = clock.get_now() - _SEARCH_MARGIN if self._machine and not self._arrival_times else None
+            with self._reader.isolate_errors(Source.ENVELOPE):
+                self._add_receptions_between(start, None)
         if not (machine := self._machine):
             return
         state, is_known, diagnosis = self.state, bool(self.facts), self.diagnose_file()
@@ -219,8 +224,6 @@ class _Inspection:
 
     def _add_receptions(self) -> None:
         """A reception's key starts with its time, so the days of the file's other traces are listed first."""
-        if self.facts and not self._arrival_times:  # A remessa.
-            return
         one_day = timedelta(days=1)
         for day in sorted({time.replace(hour=0, minute=0, second=0, microsecond=0) for time in self._arrival_times}):
             self._add_receptions_between(day - one_day, day + 2 * one_day)
@@ -229,10 +232,6 @@ class _Inspection:
             timestamp, info = self._receptions[max(self._receptions)]
             if not info.is_correlated:
                 self._add_receptions_between(timestamp, None)
-        else:
-            # A duplicate under a new name has no object. This machine's archive has shown any but another machine's.
-            is_unknown_here = self._machine and not self._arrival_times
-            self._add_receptions_between(clock.get_now() - _SEARCH_MARGIN if is_unknown_here else None, None)
 
     def _add_receptions_between(self, start: datetime | None, end: datetime | None) -> None:
         leaf = f"{names.truncate_name(self.name, names.MAX_NAME_BYTES)}.json"
