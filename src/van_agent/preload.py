@@ -12,8 +12,8 @@ _UNUSED_PREFIXES = (
     *("_colorize", "asyncio", "concurrent.futures.interpreter", "concurrent.futures.process", "multiprocessing"),
     *("boto3.docs", "boto3.resources", "boto3.s3.transfer", "botocore.docs", "s3transfer", "cryptography"),
     *("dotenv", "importlib.metadata", "pydantic.dataclasses", "pygments", "markdown_it"),
-    # Already loaded if the output is a terminal.
-    "van_agent.output.terminal",
+    # Already loaded as far as they are needed: the settings are validated, and the console is open.
+    *("pydantic_settings", "van_agent.output.terminal"),
 )
 
 

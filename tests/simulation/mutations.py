@@ -67,7 +67,7 @@ def main():
     if not mutations:
         parser.error(f"no mutation's title contains {options.title!r}")
     context = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
-    context.set_forkserver_preload(["boto3", "pydantic", "filelock", "unittest.mock"])
+    context.set_forkserver_preload(["boto3", "pydantic_settings", "filelock", "unittest.mock"])
     with ProcessPoolExecutor(options.jobs, context, max_tasks_per_child=1) as executor:
         executor.submit(check_original_source).result()
         detections = executor.map(find_detection, mutations, itertools.repeat(options.seeds))

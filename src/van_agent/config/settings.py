@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, SecretStr, ValidationInfo, field_validator
+from pydantic import SecretStr, ValidationInfo, field_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from van_agent.config import validators
 from van_agent.config.config_file import JOINED_VARIABLE
@@ -23,13 +24,19 @@ class SameDirectoryError(ValueError):
         self.other_field = other_field
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, validate_default=True, defer_build=True)
-    variable_prefix: ClassVar[str]
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    @classmethod
+    def settings_customise_sources(  # type: ignore[override]
+        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, **_: object
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Only the loader's values count: the stock dotenv source expands `${...}` and skips malformed lines."""
+        return (init_settings,)
 
     @classmethod
     def get_variable_name(cls, field: str) -> str:
-        return f"{cls.variable_prefix}{field}".upper()
+        return f"{cls.model_config['env_prefix']}{field}".upper()
 
     @classmethod
     def parse_variables(cls, variables: Mapping[str, str]) -> Self:
@@ -48,7 +55,7 @@ class Settings(BaseModel):
 class LedgerSettings(Settings):
     """All that a pause needs, so that no other bad setting can prevent one."""
 
-    variable_prefix = "VAN_AGENT_"
+    model_config = SettingsConfigDict(env_prefix="VAN_AGENT_")
 
     ledger_dir: validators.OwnDirectory
 
@@ -116,7 +123,7 @@ class ReceptionSettings(AgentSettings):
 
 
 class StorageSettings(Settings):
-    variable_prefix = "VAN_S3_"
+    model_config = SettingsConfigDict(env_prefix="VAN_S3_")
 
     bucket: Annotated[str, require_pattern(r"[A-Za-z0-9._-]{1,255}", text.BUCKET_REMEDY)]
     region: Annotated[str, require_pattern(r"[A-Za-z0-9]+(-[A-Za-z0-9]+)*", text.REGION_REMEDY)]
