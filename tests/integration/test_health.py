@@ -265,7 +265,7 @@ def test_wrong_password_is_the_first_thing_on_a_terminal(agent):
 def test_low_disk_shows_with_its_value(agent, disk_usage):
     run_both_cycles(agent)
     disk_usage.free = 1024**3 // 2
-    assert "0,5 GiB" in get_failed_checks(agent)["disco livre (registro)"]
+    assert "0,5 GiB" in get_failed_checks(agent)["disco livre"]
 
 
 def test_queued_names_that_admission_would_refuse_or_hold_are_flagged_and_left_unchanged(agent, proxy):

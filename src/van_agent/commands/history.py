@@ -1,4 +1,4 @@
-"""For `ensaio`: tests the agent's assumptions against the newest part of the log, BACKUP and the ledger."""
+"""Tests the agent's assumptions and settings against the newest part of the log, BACKUP and the ledger."""
 
 import contextlib
 import itertools
@@ -12,6 +12,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from van_agent.config.settings import AgentSettings
+from van_agent.cycle.outbound.admission import AdmissionPolicy
 from van_agent.domain.envelope import TransferStatus
 from van_agent.domain.events import CorruptRecordError, Message, Severity
 from van_agent.domain.log_line import LogLine, Operation, normalize_name
@@ -90,6 +91,16 @@ def check_history(services: Services) -> bool:
 
 
 # The ledger
+
+
+def check_name_rules(services: Services) -> None:
+    """Warn if the last remessa that was sent would now be refused: the queue is usually empty, and shows nothing."""
+    policy, remessas = AdmissionPolicy.from_settings(services.settings), services.ledger.remessas
+    sent_records = (record for record in remessas.read_newest_records() if record.status is TransferStatus.SENT)
+    latest = max(sent_records, key=lambda record: record.registered_at, default=None)
+    if latest and policy.find_refusal(latest.name, size=1):
+        message = text.LAST_NAME_REFUSED.fill_template(name=latest.name)
+        services.reporter.emit_message(Severity.WARNING, text.NAME_RULES, message)
 
 
 def _read_failed_records(services: Services) -> list[RemessaRecord]:

@@ -5,8 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from van_agent.commands.history import check_history
-from van_agent.commands.name_check import check_name_rules
+from van_agent.commands.history import check_history, check_name_rules
 from van_agent.cycle.connection import CircuitBreaker, Connection
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.breaker_rules import BlockKind

@@ -1,42 +1,27 @@
 """The lines of `situacao`."""
 
-import enum
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
+from pathlib import Path
 
 from van_agent.domain.events import Event, Message
-from van_agent.messages.common import MOVE_MANUALLY, Subject, format_duration, format_local_time
+from van_agent.messages.common import MOVE_MANUALLY, Subject, format_duration
 from van_agent.messages.incidents import Advice
 
+TRANSMISSION_CYCLE = "último ciclo bom de transmissão"
+RECEPTION_CYCLE = "último ciclo bom de recepção"
+UNDECIDED_SENDS = "envios sem desfecho"
+OWN_OUTBOUND_FILES = "arquivos do agente na SAÍDA"
+FOREIGN_OUTBOUND_FILES = "arquivos soltos na SAÍDA"
+WAITING_RETORNOS = "arquivos parados na ENTRADA"
+DISK = "disco livre"
+PERMISSIONS = "permissões no bucket"
 
-class HealthSubject(enum.StrEnum):
-    CYCLES = "ciclos"
-    TRANSMISSION_CYCLE = "último ciclo bom de transmissão"
-    RECEPTION_CYCLE = "último ciclo bom de recepção"
-    UNDECIDED_SENDS = "envios sem desfecho"
-    OWN_OUTBOUND_FILES = "arquivos do agente na SAÍDA"
-    FOREIGN_OUTBOUND_FILES = "arquivos soltos na SAÍDA"
-    WAITING_RETORNOS = "arquivos parados na ENTRADA"
-    LAST_RETORNO = "último retorno"
-    NAME_RULES = "padrão de nomes"
-    DISK = "disco livre"
-    PERMISSIONS = "permissões no bucket"
-
-
-DIRECTORY_LABELS = {
-    "ledger_dir": Subject.LEDGER,
-    "stcp_log_dir": Subject.LOG,
-    "stcp_outbound_dir": Subject.OUTBOUND,
-    "stcp_backup_dir": Subject.BACKUP,
-    "stcp_inbound_dir": Subject.INBOUND,
-    "stcp_received_dir": Subject.ARCHIVE,
-}
 DURING_CYCLE = "{names}, com um ciclo em andamento"
 OVERRIDDEN = "o ambiente prevalece sobre o arquivo de configuração em {names}"
 PAUSE_HINT = (
     "Ao retomar, a fila é PAGA. Antes, pergunte à tesouraria se algo dela já foi pago de outra forma, e cancele-o."
 )
-QUEUE_HINT = "Na máquina do agente, veja a conexão e o último ciclo de transmissão."
 OUTBOX_HINT = "Já têm desfecho (veja van-agent conferir), e o próximo ciclo as conclui. Se não concluir, leia o diário."
 UNDECIDED_HINT = "Podem ter saído: não pague de novo. O próximo ciclo de transmissão publica o desfecho, sem reenviar."
 OWN_OUTBOUND_HINT = "Não mexa neles nem rode o cliente: o próximo ciclo os guarda nos retidos."
@@ -45,16 +30,14 @@ WAITING_HINT = (
     "Não os apague, nem da ENTRADA nem de van-agent\\chegadas, ao lado dela: o próximo ciclo de recepção os leva "
     "ao bucket. Se não levar, leia o erro no diário."
 )
-DISK_HINT = "Libere espaço, sem apagar o registro, o BACKUP nem a pasta van-agent."
 DISK_LIMIT = "no mínimo 1 GiB"
 RECEPTION_NOT_CONFIGURED = "não está configurada, e não foi verificada"
-NO_INCIDENTS = "nenhuma aberta"
-LAST_NAME_REFUSED = Message(
-    "a última remessa enviada, {name}, hoje seria RECUSADA, e uma recusa é definitiva",
-    "Confira VAN_AGENT_NAME_PATTERN e VAN_AGENT_NAME_MAX_LENGTH. "
-    "Se a mudança é proposital, o aviso some no próximo envio.",
-)
+NO_INCIDENTS = Message("nenhuma aberta")
 
+BUCKET_DOWN = Message(
+    "sem {bucket}, não se sabe da fila, nem das pausas e ocorrências que estão nele",
+    "Repita o comando quando ele voltar.",
+)
 WRONG_BUCKET = Message(
     "{bucket} não tem {key}, o último desfecho que esta máquina publicou; pode ser o bucket errado",
     "Confira VAN_S3_BUCKET, VAN_S3_ENDPOINT e VAN_S3_PREFIX_STATUS. Se estão certas, descubra quem apagou o envelope.",
@@ -63,8 +46,12 @@ NO_FORMAT_MARKER = (
     "falta {key}: nenhum agente desta versão transmitiu por aqui; confira VAN_S3_BUCKET e VAN_S3_PREFIX_PROCESSED"
 )
 READ_ACTIONS = "s3:GetObject ou s3:ListBucket"
-ALL_PERMISSIONS = Message("listar, ler, gravar e tirar da fila")
-READ_PERMISSIONS = Message("listar, ler e tirar da fila")
+NO_DENIAL = Message("nenhuma foi negada")
+DENIED = Message(
+    "o bucket nega {action} em {prefixes}",
+    "Conceda-a ao agente, como em politica-iam.json. Se ele já a tem, veja a política do bucket: ela pode negar "
+    "a ação, ou exigir um cabeçalho de criptografia, que o agente não envia.",
+)
 WRITES_UNTESTED = "s3:PutObject só foi testada em {prefix}, pois este servidor não recusa um Content-MD5 errado"
 
 WILL_BE_HELD = "será suspensa no próximo ciclo"
@@ -80,6 +67,8 @@ WILL_NOT_BE_SENT = Advice(
 CLAIMED_ELSEWHERE = Advice(
     "reservada, sem desfecho", "pode ter saído", "Não pague de novo. Se continuar assim, ela irá para revisao."
 )
+CLAIM = "pela máquina {machine}, em {time}"
+QUEUE_AGE = "{age} na fila"
 ALREADY_HAS_OUTCOME = "o nome já tem um desfecho, e esta é uma duplicata"
 HAS_UNRECORDED_TRACES = "há vestígios de um envio que o registro não tem, e ela irá para revisao"
 
@@ -90,42 +79,18 @@ def describe_passes(passes: Sequence[Event]) -> tuple[str, str]:
     return "1 verificação" if len(passes) == 1 else f"{len(passes)} verificações", "; ".join(facts) or "sem problema"
 
 
-def describe_unavailable_bucket(name: str, *, is_bucket_only: bool) -> Message:
-    return Message(
-        f"sem {name}, não se sabe da fila, de pausas nem de ocorrências",
-        "Repita o comando quando ele voltar." if is_bucket_only else "Só aparece aqui o que espera nesta máquina.",
-    )
-
-
-def describe_denial(action: str, prefixes: Sequence[str]) -> Message:
-    return Message(
-        f"o bucket nega {action} em {', '.join(prefixes)}",
-        "Conceda-a ao agente, como em politica-iam.json. Se ele já a tem, veja a política do bucket: ela pode negar "
-        "a ação, ou exigir um cabeçalho de criptografia, que o agente não envia.",
-    )
-
-
 def describe_incident(age: timedelta, cause: str, *, is_acknowledged: bool) -> str:
     facts = f"aberta há {format_duration(age)}", "com ciência" if is_acknowledged else "", cause
     return "; ".join(filter(None, facts))
 
 
-def describe_queue_age(age: timedelta) -> str:
-    return f"{format_duration(age)} na fila"
-
-
-def describe_claim(machine: str, claimed_at: datetime) -> str:
-    return f"pela máquina {machine}, em {format_local_time(claimed_at)}"
-
-
-def describe_last_cycle(age: timedelta | None) -> Message:
+def describe_cycle(age: timedelta | None, causes: Sequence[str]) -> Message:
+    """`age` is that of the last good cycle, and `causes` are those of the last one."""
     value = "nenhum nos últimos 7 dias" if age is None else f"há {format_duration(age)}"
-    return Message(value, "Veja se a tarefa está ativa no Agendador de Tarefas.")
-
-
-def describe_failed_cycle(age: timedelta | None, causes: Sequence[str]) -> Message:
+    if not causes:
+        return Message(value, "Veja se a tarefa está ativa no Agendador de Tarefas.")
     hint = "Os detalhes estão no diário. O aviso some com o próximo ciclo bom."
-    return Message(f"{describe_last_cycle(age).text}; no mais recente, {'; '.join(causes)}", hint)
+    return Message(f"{value}; no mais recente, {'; '.join(causes)}", hint)
 
 
 def describe_connection(failure: str | None, run_count: int, max_run_count: int) -> Message:
@@ -134,13 +99,11 @@ def describe_connection(failure: str | None, run_count: int, max_run_count: int)
     return Message(value + count, "O aviso some quando uma conexão funcionar. Para testar agora: van-agent ensaio.")
 
 
-def describe_queue(count: int, waiting_count: int) -> str:
-    return f"com {waiting_count} à espera" if count else "vazia"
+def describe_queue(count: int, waiting_count: int) -> Message:
+    value = f"com {waiting_count} à espera" if count else "vazia"
+    return Message(value, "Na máquina do agente, veja a conexão e o último ciclo de transmissão.")
 
 
-def describe_last_retorno(name: str, received_at: datetime) -> Message:
-    return Message(f"{name}, em {format_local_time(received_at)}")
-
-
-def describe_free_space(free_bytes: int) -> Message:
-    return Message(f"{free_bytes / 1024**3:.1f} GiB".replace(".", ","), DISK_HINT)
+def describe_free_space(free_bytes: int, directory: Path) -> Message:
+    size = f"{free_bytes / 1024**3:.1f} GiB".replace(".", ",")
+    return Message(f"{size} em {directory}", "Libere espaço, sem apagar o registro, o BACKUP nem a pasta van-agent.")

@@ -1,11 +1,11 @@
 """What each incident means, what it does to the backend, and the commands that close it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
-from van_agent.domain.incidents import IncidentKind
+from van_agent.domain.incidents import Hold, IncidentKind
 from van_agent.messages import details
 
 # Most urgent first.
@@ -64,9 +64,9 @@ class Advice(NamedTuple):
     # What --todos does with the last command, if that takes it.
     bulk_effect: str = ""
 
-    def describe_next_step(self, names: Sequence[str], config_path: Path | None) -> tuple[str, list[str]]:
+    def describe_next_step(self, names: Set[str], config_path: Path | None) -> tuple[str, list[str]]:
         """Return the hint and the commands for `names`."""
-        name = names[0] if len(names) == 1 else _NAME_PLACEHOLDER
+        name = min(names) if len(names) == 1 else _NAME_PLACEHOLDER
         templates = [command.split() for command in self.commands]
         commands = [format_command(mode, name, *options, config_path=config_path) for mode, *options in templates]
         if len(names) == 1 or not self.bulk_effect:
@@ -101,6 +101,10 @@ HOLD_LEFT_QUEUE = Advice(
     "devolva-o à fila e cancele-o, para que o backend possa descartá-la. Senão, dê ciência.",
     ("conferir", _ACKNOWLEDGE),
 )
+
+
+def get_hold_advice(hold: Hold) -> Advice:
+    return CONTENT_HOLD if hold.same_content_names else AGE_HOLD
 
 
 def get_advice(kind: IncidentKind) -> Advice:

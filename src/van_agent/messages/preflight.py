@@ -10,6 +10,7 @@ OWN_OUTBOUND_DIRECTORIES = "preparo e retidos"
 NEW_LOG_LINES = "linhas novas no log"
 BLOCK = "bloqueio"
 ACCOUNT = "conta"
+NAME_RULES = "padrão de nomes"
 HISTORY = "histórico"
 CLIENT_OPTIONS = "opções do cliente"
 
@@ -130,6 +131,11 @@ CHECK_MANUALLY = Message(
 MISREPORTED = Message(
     "consta como {status}, mas o {source} mostra que FOI ENVIADA",
     "Avise a tesouraria para não pagar de novo. Confirme com o banco e, se ainda não registrou a resposta, rode:",
+)
+LAST_NAME_REFUSED = Message(
+    "a última remessa enviada, {name}, hoje seria RECUSADA, e uma recusa é definitiva",
+    "Confira VAN_AGENT_NAME_PATTERN e VAN_AGENT_NAME_MAX_LENGTH. "
+    "Se a mudança é proposital, o aviso some no próximo envio.",
 )
 ONLY_RECENT_RECORDS = "Só as remessas dos últimos {days} dias foram comparadas com o BACKUP e o log."
 
