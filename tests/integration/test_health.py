@@ -94,6 +94,14 @@ def test_failed_connection_shows_until_one_succeeds(agent):
     assert get_failed_checks(agent) == {}
 
 
+def test_pause_that_ended_is_shown_only_as_the_end_of_the_last_cycle(agent):
+    run_both_cycles(agent)
+    agent.run_decision("pausar")
+    assert agent.run_modes("transmissao", "retomar") == [78, 0]
+    (text,) = get_failed_checks(agent).values()
+    assert "o mais recente terminou com: a transmissão está em pausa" in text
+
+
 def test_outbox_entries_intents_and_foreign_files_are_named(agent, proxy):
     proxy.add_fault("PUT", "status/", 403)
     agent.enqueue_remessas(A)
@@ -175,6 +183,7 @@ def test_laptop_lists_the_incidents_with_reads_alone(agent, laptop, proxy):
     assert laptop.list_open_incidents() == [(A, "suspensao"), (B, "revisao")]
     result = laptop.run_mode("situacao")
     assert result.exit_code == 70 and agent.bucket.name in result.output and "não se vê a máquina" in result.output
+    assert "nem bloqueios e ciclos" in result.output and "1 arquivo(s), nenhum pronto para envio" in result.output
     assert {request.method for request in proxy.requests} <= {"GET", "HEAD"}
 
 

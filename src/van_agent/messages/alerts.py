@@ -26,7 +26,7 @@ UNUSABLE_KEY = "um objeto da fila tem um nome que não pode ser enviado"
 MISSING_RETORNO = "um retorno chegou e sumiu antes de ser guardado"
 EXIT_CODE = "o agente terminou com o código de saída {exit_code}"
 CYCLE_NAMES = {"transmissao": "transmissão", "recepcao": "recepção"}
-CYCLE_FAILED = "no último ciclo de {cycle}, {cause}"
+CYCLE_FAILED = "o último ciclo de {cycle} terminou com: {cause}"
 CYCLE_SILENT = "o ciclo de {cycle} não roda há {age}: veja a tarefa no Agendador de Tarefas"
 
 _BLOCK_REASONS = {

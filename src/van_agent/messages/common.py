@@ -41,7 +41,7 @@ CORRUPT_RECORD = Message(
 RETRY_HINT = "O próximo ciclo tenta de novo."
 INTERRUPTED = "interrompido pelo teclado ou pelo sistema"
 NOTHING_DONE = Message("nada foi feito; corrija a configuração e repita")
-BUCKET_ONLY = Message("só o bucket está ao alcance: daqui não se vê a máquina do agente (registro, BACKUP, SAÍDA, log)")
+BUCKET_ONLY = Message("daqui não se vê a máquina do agente: nem bloqueios e ciclos, nem o BACKUP, a SAÍDA e o log")
 LOCK_TIMEOUT = Message(
     "outra execução do agente continua em andamento após {seconds} s de espera",
     "Não apague a trava: ela se solta quando a outra execução termina.",

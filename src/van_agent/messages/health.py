@@ -90,7 +90,7 @@ def describe_cycle(age: timedelta | None, causes: Sequence[str]) -> Message:
     if not causes:
         return Message(value, "Veja se a tarefa está ativa no Agendador de Tarefas.")
     hint = "Os detalhes estão no diário. O aviso some com o próximo ciclo bom."
-    return Message(f"{value}; no mais recente, {'; '.join(causes)}", hint)
+    return Message(f"{value}; o mais recente terminou com: {'; '.join(causes)}", hint)
 
 
 def describe_connection(failure: str | None, run_count: int, max_run_count: int) -> Message:
@@ -100,7 +100,9 @@ def describe_connection(failure: str | None, run_count: int, max_run_count: int)
 
 
 def describe_queue(count: int, waiting_count: int) -> Message:
-    value = f"com {waiting_count} à espera" if count else "vazia"
+    value = f"com {count} arquivo(s), nenhum pronto para envio" if count else "vazia"
+    if waiting_count:
+        value = f"com {waiting_count} à espera"
     return Message(value, "Na máquina do agente, veja a conexão e o último ciclo de transmissão.")
 
 
