@@ -6,7 +6,7 @@ import functools
 import itertools
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from van_agent.bucket.bucket import Bucket
@@ -45,6 +45,8 @@ _THREAD_COUNT = 12
 _BUFFER_SIZE = 64
 # For more names, one listing of all decisions shows which have any.
 _MAX_DECISION_LISTINGS = 50
+# How long before its claim or its record the log is searched for a send of a name.
+_LOG_MARGIN = timedelta(days=365)
 _NO_TRACES = SpoolTraces()
 
 
@@ -100,6 +102,10 @@ class RemessaState:
     @property
     def status(self) -> TransferStatus | None:
         return self.outcome.status if self.outcome else self.record.status if self.record else None
+
+    @property
+    def start_time(self) -> datetime | None:
+        return min((source.registered_at for source in (self.claim, self.record) if source), default=None)
 
     @property
     def recorded_sha256(self) -> str | None:
@@ -332,15 +338,17 @@ class StateReader:
             else:
                 yield state
         with self.isolate_errors(Subject.LOG, *unsent_states):
-            lines = self.search_log([state.name for state in unsent_states], None)
+            start_times = [state.start_time for state in unsent_states]
+            since = min(filter(None, start_times)) - _LOG_MARGIN if start_times and all(start_times) else None
+            lines = self.search_log([state.name for state in unsent_states], since)
             for state in unsent_states:
                 state.log_lines = [line for line in lines if line.matches_name(state.name)]
         yield from unsent_states
 
-    def search_log(self, names: Sequence[str], since: datetime | None) -> list[LogLine]:
+    def search_log(self, names: Sequence[str], since: datetime | None, *, matches_case: bool = False) -> list[LogLine]:
         if not (self.machine and names):
             return []
-        lines = self.machine.spool.log.search_lines(*names, modified_since=since)
+        lines = self.machine.spool.log.search_lines(*names, modified_since=since, matches_case=matches_case)
         return [line for line in lines if line.is_send or line.is_receive]
 
     def _read_attempt(self, state: RemessaState, snapshot: SpoolSnapshot | None) -> None:

@@ -106,9 +106,8 @@ class _Inspection:
         since = min(fact[0] for fact in self.facts) - _SEARCH_MARGIN if is_known else None
         with self._reader.isolate_errors(Source.LOG):
             if state.log_lines is None:
-                lines = self._reader.search_log(
-                    [self.name], None if diagnosis.conclusion is Conclusion.UNKNOWN else since
-                )
+                log_start = None if diagnosis.conclusion is Conclusion.UNKNOWN else since
+                lines = self._reader.search_log([self.name], log_start, matches_case=not is_known)
                 state.log_lines = [line for line in lines if is_known or line.file_name.startswith(self.name)]
         for line in state.log_lines or ():
             timestamp = clock.parse_local_stamp(line.stamp) or clock.get_now()

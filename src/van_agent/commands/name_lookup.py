@@ -108,9 +108,10 @@ def _list_stored_names(services: Services, prefix: str, name_start: str) -> Iter
 
 def _list_spool_names(services: Services) -> Iterator[str]:
     if machine := services.machine:
-        yield from (
-            names.strip_client_stamp(entry.name) for entry in files.scan_directory(machine.spool.backup_directory)
-        )
+        for entry in files.scan_directory(machine.spool.backup_directory):
+            # Validating each of years of stamps would double the time.
+            name, _, stamp = entry.name.rpartition(".")
+            yield name if stamp.isdigit() else entry.name
         if machine.spool.inbound:
             entries = files.scan_directory(machine.spool.inbound.archive_directory, missing_ok=True)
             yield from (names.strip_agent_suffix(entry.name) for entry in entries)

@@ -107,7 +107,9 @@ class TransferLog:
         offsets = {name: status.st_size for name, status in statuses if status.st_mtime < timestamp.timestamp()}
         return LogOffsets(offsets, {}, timestamp)
 
-    def search_lines(self, *file_names: str, modified_since: datetime | None = None) -> Iterator[LogLine]:
+    def search_lines(
+        self, *file_names: str, modified_since: datetime | None = None, matches_case: bool = False
+    ) -> Iterator[LogLine]:
         """Every line of our profile about any of `file_names`. Names that start alike share one search."""
         # Only ASCII letters can be compared as bytes without case, so the search is for the longest ASCII run.
         runs = sorted((max(re.split(r"[^ -~]", name[:100]), key=len), normalize_name(name)) for name in file_names)
@@ -118,7 +120,9 @@ class TransferLog:
                 prefix = prefix[:-1]
             for entry in self._scan_files():
                 if not modified_since or entry.stat().st_mtime >= modified_since.timestamp():
-                    for data in files.search_lines(self.directory / entry.name, prefix.encode()):
+                    for data in files.search_lines(
+                        self.directory / entry.name, prefix.encode(), matches_case=matches_case
+                    ):
                         if self.is_own_profile(line := decode_line(data + b"\n")) and line.normalized_names & log_names:
                             yield line
 

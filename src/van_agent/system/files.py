@@ -173,12 +173,12 @@ def delete_empty_directory(directory: Path) -> None:
             _retry_on_sharing_violation(lambda: os.rmdir(platform.to_native_path(directory)))
 
 
-def search_lines(path: Path, substring: bytes) -> Iterator[bytes]:
-    """Yield the lines of a large file that contain `substring`, ignoring the case of ASCII letters."""
-    substring = substring.lower()
+def search_lines(path: Path, substring: bytes, *, matches_case: bool = False) -> Iterator[bytes]:
+    """Yield the lines of a large file that contain `substring`, by default ignoring the case of ASCII letters."""
     # Years of logs pass through here, and lowering a block costs more than searching it for a part with no letters.
-    caseless_part = max(re.split(rb"[a-z]", substring), key=len)
+    exact_part = substring if matches_case else max(re.split(rb"[A-Za-z]", substring), key=len)
+    substring = substring.lower()
     with open_for_read(path) as source:
         while block := source.read(CHUNK_SIZE) + source.readline(CHUNK_SIZE):
-            if caseless_part in block and substring in block.lower():
+            if exact_part in block and substring in block.lower():
                 yield from (line for line in block.splitlines() if substring in line.lower())
