@@ -66,3 +66,10 @@ def test_heartbeat_verifies_the_certificate_against_every_trust_store(
             monkeypatch.setattr("botocore.httpsession.get_cert_path", lambda verify: str(ca_bundle_path))
         agent.run_mode("transmissao")
     assert monitor.list_pings() == [""]
+
+
+def test_unusable_config_file_still_reaches_a_monitor_behind_tls_inspection(agent, authority, ca_bundle_path, tmp_path):
+    with MonitorServer(build_server_context(authority)) as monitor:
+        variables = {"VAN_AGENT_MONITOR_URL": monitor.ping_url, "VAN_S3_CA_BUNDLE": ca_bundle_path}
+        assert agent.run_mode("transmissao", "--config", tmp_path / "absent.env", **variables).exit_code == 78
+    assert monitor.list_pings() == ["/fail"]

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -65,7 +65,7 @@ def load_configuration(
         config_file = parse_config_file(path) if path else ConfigFile()
     except ConfigurationError as error:
         # The only error, since every setting would otherwise be reported as missing.
-        return Configuration(errors=[error], monitor_url=_find_monitor_url(environment), is_file_unusable=True)
+        return replace(_describe_variables(ConfigFile(errors=[error]), environment), is_file_unusable=True)
     values = config_file.values | environment
     configuration, rejected_names = _describe_variables(config_file, environment), set(config_file.rejected_names)
     machine_names = sorted({name for name in (*values, *rejected_names) if name.startswith(_MACHINE_VARIABLES)})
