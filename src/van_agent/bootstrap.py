@@ -5,14 +5,13 @@ import gc
 
 from van_agent.commands.alerts import report_to_monitor
 from van_agent.config.loader import Configuration, load_configuration
-from van_agent.config.settings import AgentSettings, LedgerSettings, ReceptionSettings
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.events import Severity
 from van_agent.domain.request import Request
 from van_agent.ledger.ledger import Ledger
 from van_agent.messages import common
 from van_agent.messages.common import Subject
-from van_agent.modes import Mode, SettingsScope
+from van_agent.modes import Mode
 from van_agent.output.heartbeat import create_tls_context
 from van_agent.output.journal import JournalWriter
 from van_agent.preload import load_deferred_code
@@ -20,17 +19,12 @@ from van_agent.services import LockBusyError, Services
 
 # Requests allocate many short-lived objects and few cycles, so frequent collections would find nothing.
 _GC_ALLOCATION_THRESHOLD = 50_000
-_SETTINGS_CLASSES: dict[SettingsScope, type[LedgerSettings]] = {
-    SettingsScope.LEDGER: LedgerSettings,
-    SettingsScope.AGENT: AgentSettings,
-    SettingsScope.RECEPTION: ReceptionSettings,
-}
 
 
 def run_mode(mode: Mode, request: Request, report: Reporter) -> None:
     configuration = load_configuration(
         request.config_path,
-        _SETTINGS_CLASSES[mode.scope],
+        mode.settings_class,
         uses_bucket=mode.uses_bucket,
         allows_bucket_only=mode.allows_bucket_only,
         survives_without_bucket=mode.name == "pausar",

@@ -1,6 +1,6 @@
 """The command: parses the arguments, runs a mode, and ends with its exit code and never a traceback."""
 
-__lazy_modules__ = ["van_agent.bootstrap", "van_agent.output.terminal"]
+__lazy_modules__ = ["van_agent.bootstrap", "van_agent.modes", "van_agent.output.terminal"]
 
 import contextlib
 import gc

@@ -1,17 +1,10 @@
 """The table of modes. To add one, add a row here, and its help in `messages.usage`."""
 
-import enum
 import pkgutil
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from van_agent.services import Services
-
-
-class SettingsScope(enum.Enum):
-    LEDGER = enum.auto()
-    AGENT = enum.auto()
-    RECEPTION = enum.auto()
+from van_agent.config.settings import AgentSettings, LedgerSettings, ReceptionSettings
+from van_agent.services import Services
 
 
 class Mode(NamedTuple):
@@ -20,7 +13,7 @@ class Mode(NamedTuple):
     entry_point: str
     required_options: tuple[str, ...] = ()
     other_options: tuple[str, ...] = ()
-    scope: SettingsScope = SettingsScope.AGENT
+    settings_class: type[LedgerSettings] = AgentSettings
     uses_bucket: bool = True
     allows_bucket_only: bool = False
     # False for the modes that change nothing in the ledger.
@@ -49,10 +42,10 @@ class Mode(NamedTuple):
 _OFFLINE: dict[str, Any] = {"uses_bucket": False, "is_journalled": False}
 _QUERY: dict[str, Any] = {"allows_bucket_only": True, "is_journalled": False}
 _DECISION: dict[str, Any] = {"allows_bucket_only": True}
-_PAUSE: dict[str, Any] = {"allows_bucket_only": True, "scope": SettingsScope.LEDGER}
+_PAUSE: dict[str, Any] = {"allows_bucket_only": True, "settings_class": LedgerSettings}
 _ROWS = (
     Mode("transmissao", "cycle.transmission:TransmissionCycle"),
-    Mode("recepcao", "cycle.reception:ReceptionCycle", scope=SettingsScope.RECEPTION),
+    Mode("recepcao", "cycle.reception:ReceptionCycle", settings_class=ReceptionSettings),
     Mode("ensaio", "commands.preflight:run_preflight", uses_bucket=False),
     Mode("configurar", "commands.configure:save_settings", **_OFFLINE),
     Mode("agendamento", "commands.schedule:write_tasks", ("destino",), **_OFFLINE),

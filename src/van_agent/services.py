@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from van_agent.bucket.bucket import Bucket
 from van_agent.bucket.client import create_s3_client, get_root_certificates_path
@@ -32,7 +32,7 @@ class LockBusyError(AgentError):
     """Another run of the agent held the lock for the whole wait."""
 
 
-class Services:
+class Services(contextlib.ExitStack):
     """What a mode receives. Its exit releases what it opened. The keyword arguments are the simulator's seams."""
 
     def __init__(
@@ -44,16 +44,12 @@ class Services:
         create_client: Callable[[StorageSettings], S3Client] | None = None,
         create_executor: Callable[[int], Executor] = ThreadPoolExecutor,
     ) -> None:
+        super().__init__()
         self.request, self.configuration, self.reporter = request, configuration, reporter
+        # If so, there are no settings, ledger or spool.
+        self.is_bucket_only = configuration.is_bucket_only
         self.executors, self._create_client = Executors(create_executor), create_client
-        self._exit_stack = contextlib.ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with self._exit_stack:
-            self.executors.stop_executors()
+        self.callback(self.executors.stop_executors)
 
     def copy_root_certificates(self) -> None:
         """botocore reads the CA file for each new connection, so it gets a copy that no upgrade can replace."""
@@ -63,14 +59,9 @@ class Services:
         # In botocore's own order of precedence.
         source = storage.ca_bundle or os.environ.get("AWS_CA_BUNDLE") or os.environ.get("REQUESTS_CA_BUNDLE")
         with contextlib.suppress(OSError):  # The original still serves.
-            directory = self._exit_stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            directory = self.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             path = shutil.copyfile(source or get_root_certificates_path(), os.path.join(directory, "ca.pem"))
             self.configuration.storage = storage.model_copy(update={"ca_bundle": path})
-
-    @property
-    def is_bucket_only(self) -> bool:
-        """If so, there are no settings, ledger or spool."""
-        return self.configuration.is_bucket_only
 
     @property
     def machine(self) -> Machine | None:

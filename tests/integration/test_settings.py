@@ -1,4 +1,5 @@
 import contextlib
+import os
 
 import pytest
 
@@ -34,6 +35,22 @@ def test_all_problems_are_named_together_before_anything_is_touched(agent, value
     result = agent.run_mode("transmissao", **bad_values)
     assert result.exit_code == 78 and [name for name in bad_values if name not in result.output] == []
     assert agent.take_snapshot() == before and "segredo-do-monitor" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("variable", "expected_text"),
+    [
+        ("VAN_AGENT_STCP_EXE", "o arquivo {path} não existe"),
+        ("VAN_AGENT_STCP_LOG_DIR", "a pasta {path} não existe"),
+        ("VAN_AGENT_STCP_PROFILE", '"-a/b" não serve; use o nome do perfil'),
+        ("VAN_AGENT_STCP_TRANSFER_LOG_GLOB", '"-a/b" não serve; use só o nome'),
+        ("VAN_S3_BUCKET", '"-a/b" não serve; use só o nome do bucket'),
+        ("VAN_S3_REGION", '"-a/b" não serve; use um nome de região'),
+    ],
+)
+def test_invalid_value_is_quoted_with_its_remedy(agent, variable, expected_text):
+    output = agent.run_mode("transmissao", **{variable: "-a/b"}).output
+    assert f"{variable}: {expected_text.format(path=os.path.abspath('-a/b'))}" in output
 
 
 def test_key_id_without_its_secret_names_the_secret(agent):

@@ -32,8 +32,6 @@ class ConfigFile:
     errors: list[ConfigurationError] = field(default_factory=list)
     # The variables on the lines that have an error.
     rejected_names: set[str] = field(default_factory=set)
-    # True for a file that was read and sets nothing.
-    is_empty: bool = False
 
 
 def find_launcher() -> Path | None:
@@ -73,7 +71,6 @@ def parse_config_file(path: Path) -> ConfigFile:
             config.line_numbers[name] = line_number
             if value:
                 config.values[name] = value
-    config.is_empty = not (config.values or config.errors)
     return config
 
 

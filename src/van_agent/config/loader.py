@@ -8,9 +8,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from van_agent.config import validators
 from van_agent.config.config_file import PATH_SUFFIXES, ConfigFile, get_default_path, parse_config_file
-from van_agent.config.settings import AgentSettings, LedgerSettings, SameDirectoryError, Settings, StorageSettings
+from van_agent.config.settings import AgentSettings, LedgerSettings, Settings, StorageSettings, validate_url
 from van_agent.domain.events import ConfigurationError, Message
 from van_agent.messages import settings as text
 from van_agent.messages.common import describe_error
@@ -78,13 +77,13 @@ def load_configuration(
             return settings_class.parse_variables(values)
         except ValidationError as failure:
             for error in failure.errors(include_input=False):
-                name, cause = settings_class.get_variable_name(str(error["loc"][0])), error.get("ctx", {}).get("error")
+                name, context = settings_class.get_variable_name(str(error["loc"][0])), error.get("ctx", {})
                 if name not in config_file.rejected_names:
-                    message = text.describe_invalid_setting(name, error["type"], cause)
+                    value = configuration.values.get(name)
+                    message = text.describe_invalid_setting(name, error["type"], value=value, **context)
                     configuration.errors.append(ConfigurationError(message))
-                rejected_names.add(name)
-                if isinstance(cause, SameDirectoryError):
-                    rejected_names.add(settings_class.get_variable_name(cause.other_field))
+                # Of two settings that name one directory, either may be the wrong one.
+                rejected_names.update((name, context.get("other_variable", name)))
             return None
 
     configuration.settings = None if configuration.is_bucket_only else load_settings(model_class)
@@ -138,7 +137,7 @@ def _demote_errors(configuration: Configuration, *, start_index: int) -> None:
 
 def _find_monitor_url(values: Mapping[str, str]) -> str | None:
     with contextlib.suppress(KeyError, ValueError):
-        return validators.validate_url(values["VAN_AGENT_MONITOR_URL"])
+        return validate_url(values["VAN_AGENT_MONITOR_URL"])
     return None
 
 
@@ -149,8 +148,6 @@ def _list_warnings(config_file: ConfigFile, environment: Mapping[str, str], valu
     warnings = [
         text.describe_unknown_name(name, line) for name, line in line_numbers.items() if name not in _KNOWN_NAMES
     ]
-    if config_file.is_empty:
-        warnings.append(text.FILE_HAS_NO_VARIABLES)
     if values.get("VAN_S3_PREFIX_STATUS", "status").removesuffix("/") != "status":
         warnings.append(text.STATUS_PREFIX_CHANGED)
     return warnings

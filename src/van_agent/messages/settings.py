@@ -8,9 +8,6 @@ from van_agent.messages.common import describe_error
 
 # The config file.
 FILE_TOO_LARGE = Message("{path} passa de {limit} KiB", "Confira se é o arquivo de configuração certo.")
-FILE_HAS_NO_VARIABLES = Message(
-    "o arquivo de configuração não define nenhuma variável", "Confira se é o arquivo certo."
-)
 _SAVE_AS_UTF8 = "No Bloco de Notas, use Salvar como, com a codificação UTF-8."
 FILE_NOT_UTF8 = Message("{path} não está em UTF-8", _SAVE_AS_UTF8)
 VALUE_NOT_UTF8 = Message("{name} tem um acento que não está em UTF-8", f"{_SAVE_AS_UTF8} Depois confira o acento.")
@@ -85,23 +82,28 @@ QUOTED_PATH = "o caminho tem aspas ou um caractere de controle; escreva-o sem as
 UNEXPANDED_VARIABLE = '"{value}" tem uma variável, que o agente não expande; escreva o caminho absoluto por extenso'
 RELATIVE_PATH = '"{value}" é um caminho relativo, que mudaria com a pasta de trabalho; escreva o caminho absoluto'
 FILE_AS_DIRECTORY = "{path} é um arquivo; indique uma pasta"
-MISSING_DIRECTORY = "a pasta {path} não existe ou não está ao alcance desta conta; corrija o caminho"
-MISSING_FILE = "o arquivo {path} não existe ou não está ao alcance desta conta; corrija o caminho"
 NOT_PEM = "{path} não tem certificados em formato PEM; exporte-os como X.509 em Base 64"
-SAME_DIRECTORY = "é a mesma pasta de {variable}; use pastas diferentes"
 SCRIPT_AS_CLIENT = "um .cmd ou .bat deixaria o cmd.exe alterar o filtro de nomes; indique o .exe do cliente"
 BAD_INTEGER = '"{value}" não serve; use um número inteiro de {minimum} a {maximum}, só com algarismos'
 BAD_URL = "use um endereço que comece com http:// ou https://, sem espaços, usuário nem senha"
 BAD_REGEX = '"{value}" não é uma expressão regular do Python ({error}); corrija-a'
 MISSING_KEY = "falta {variable}; defina as duas chaves, ou nenhuma para usar o papel da máquina"
 OVERLAPPING_PREFIX = '"{prefix}" se sobrepõe a {variable} ("{other}"); separe os prefixos'
-BAD_VALUE = '"{value}" não serve; {remedy}'
-ANCHOR_REMEDY = "a expressão precisa começar com ^ e terminar com $"
-PREFIX_REMEDY = 'escreva como em "saida/", sem barra inicial, dupla ou invertida'
-PROFILE_REMEDY = "use o nome do perfil, sem aspas"
-GLOB_REMEDY = "use só o nome, sem aspas, como em *.log.txt"
-BUCKET_REMEDY = "use só o nome do bucket, sem s3:// nem barras"
-REGION_REMEDY = "use um nome de região, como sa-east-1"
+UNANCHORED_REGEX = '"{value}" não serve; a expressão precisa começar com ^ e terminar com $'
+BAD_PREFIX = '"{value}" não serve; escreva como em "saida/", sem barra inicial, dupla ou invertida'
+# By the type of the validation error, or by the variable whose pattern did not match.
+_CAUSES = {
+    "value_error": "{error}",
+    "same_directory": "é a mesma pasta de {other_variable}; use pastas diferentes",
+    "missing": "é obrigatória; defina-a",
+    "bool_parsing": "use true ou false",
+    "path_not_directory": "a pasta {value} não existe ou não está ao alcance desta conta; corrija o caminho",
+    "path_not_file": "o arquivo {value} não existe ou não está ao alcance desta conta; corrija o caminho",
+    "VAN_AGENT_STCP_PROFILE": '"{value}" não serve; use o nome do perfil, sem aspas',
+    "VAN_AGENT_STCP_TRANSFER_LOG_GLOB": '"{value}" não serve; use só o nome, sem aspas, como em *.log.txt',
+    "VAN_S3_BUCKET": '"{value}" não serve; use só o nome do bucket, sem s3:// nem barras',
+    "VAN_S3_REGION": '"{value}" não serve; use um nome de região, como sa-east-1',
+}
 
 
 def add_location(path: Path, line_number: int, message: Message) -> Message:
@@ -123,10 +125,9 @@ def describe_sources(path: Path | None, default_path: Path | None) -> Message:
     )
 
 
-def describe_invalid_setting(name: str, error_type: str, cause: object) -> Message:
-    if error_type == "missing":
-        return Message(f"{name}: é obrigatória; defina-a")
-    return Message(f"{name}: {cause or ('use true ou false' if error_type == 'bool_parsing' else 'valor inválido')}")
+def describe_invalid_setting(name: str, error_type: str, **context: object) -> Message:
+    template = _CAUSES.get(name if error_type == "string_pattern_mismatch" else error_type, "valor inválido")
+    return Message(f"{name}: {template.format(**context)}")
 
 
 def describe_unknown_name(name: str, line_number: int | None) -> Message:
