@@ -19,7 +19,7 @@ from van_agent.domain.envelope import parse_envelope
 from van_agent.domain.incidents import DecisionKind, Hold, Incident, IncidentKind, OperatorDecision
 from van_agent.domain.outcome import SpoolTraces
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.remessas import RemessaRecord
+from van_agent.ledger.repository import RemessaRecord
 
 NOW = CREATED_AT
 SECOND, HOUR, DAY = timedelta(seconds=1), timedelta(hours=1), timedelta(days=1)

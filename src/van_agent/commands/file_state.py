@@ -31,7 +31,7 @@ from van_agent.domain.log_line import LogLine, parse_line
 from van_agent.domain.names import find_name_defect, hash_text
 from van_agent.domain.outcome import LoggedSend, SpoolTraces, classify_send_lines
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.remessas import RemessaRecord
+from van_agent.ledger.repository import RemessaRecord
 from van_agent.messages.common import Subject, describe_error
 from van_agent.messages.inspection import describe_admission
 from van_agent.services import Services

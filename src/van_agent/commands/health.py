@@ -16,7 +16,7 @@ from van_agent.domain.envelope import RefusalReason
 from van_agent.domain.events import Event, Message, Severity, StorageError
 from van_agent.domain.incidents import Hold, IncidentKind
 from van_agent.ledger.journal import JournalEventType
-from van_agent.ledger.remessas import RemessaRecord
+from van_agent.ledger.repository import RemessaRecord
 from van_agent.messages import common, connection, incidents, inspection, transmission
 from van_agent.messages import health as text
 from van_agent.messages.common import Subject, format_duration, format_list

@@ -16,7 +16,7 @@ from van_agent.cycle.outbound.admission import AdmissionPolicy
 from van_agent.domain.envelope import TransferStatus
 from van_agent.domain.events import CorruptRecordError, Message, Severity
 from van_agent.domain.log_line import LogLine, Operation, normalize_name
-from van_agent.ledger.remessas import RemessaRecord
+from van_agent.ledger.repository import RemessaRecord
 from van_agent.messages import common
 from van_agent.messages import preflight as text
 from van_agent.messages.common import Subject

@@ -10,9 +10,7 @@ from van_agent.domain.provenance import LogCheckpoint
 from van_agent.domain.record import Record
 from van_agent.ledger.journal import JournalRepository
 from van_agent.ledger.outbox import OutboxRepository
-from van_agent.ledger.remessas import RemessaRepository
-from van_agent.ledger.repository import read_record, write_record
-from van_agent.ledger.retornos import RetornoRepository
+from van_agent.ledger.repository import RemessaRepository, RetornoRepository, read_record, write_record
 from van_agent.ledger.waiting import WaitingRecords
 from van_agent.system import files, lock
 

@@ -11,7 +11,7 @@ from van_agent.domain.events import Severity
 from van_agent.domain.incidents import IncidentKind, build_incident
 from van_agent.domain.log_line import parse_line
 from van_agent.ledger.ledger import Ledger
-from van_agent.ledger.retornos import DelayCheck
+from van_agent.ledger.repository import DelayCheck
 from van_agent.messages import alerts
 from van_agent.messages import reception as text
 from van_agent.system import clock

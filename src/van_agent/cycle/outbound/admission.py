@@ -14,7 +14,7 @@ from van_agent.domain.incidents import Hold, Incident, OperatorDecision
 from van_agent.domain.names import NameDefect, find_name_defect
 from van_agent.domain.outcome import SpoolTraces
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.remessas import RemessaRecord
+from van_agent.ledger.repository import RemessaRecord
 from van_agent.system.files import EXPLORER_FILES
 
 

@@ -8,7 +8,7 @@ from van_agent.domain.envelope import Envelope
 from van_agent.domain.events import AgentError, PreconditionFailedError
 from van_agent.domain.outcome import SpoolTraces
 from van_agent.domain.storage import ObjectMetadata
-from van_agent.ledger.remessas import RemessaRepository
+from van_agent.ledger.repository import RemessaRepository
 from van_agent.messages import transmission as text
 from van_agent.system import clock, identity
 
