@@ -8,7 +8,7 @@ from datetime import timedelta
 from van_agent.bucket.shared_records import Claim
 from van_agent.commands.name_lookup import find_name, suggest_names
 from van_agent.cycle.connection import CircuitBreaker
-from van_agent.cycle.outbound.admission import AdmissionAction, Candidate, HoldHistory
+from van_agent.cycle.outbound.admission import AdmissionAction, Candidate
 from van_agent.cycle.outbound.claims import ClaimLostError, claim_for_outcome
 from van_agent.cycle.outbound.holds import record_hold, upload_waiting_records
 from van_agent.cycle.outbound.loader import Admitted, CandidateLoader
@@ -220,15 +220,12 @@ def release_remessas(services: Services) -> None:
         elif not is_all and _has_obsolete_hold(admitted):
             tasks.add_task(name, functools.partial(_close_obsolete_hold, services, admitted.candidate))
         elif rejection := _get_release_rejection(services, admitted):
-            if not is_all:
-                reporter.emit_message(Severity.ERROR, name, rejection)
-            elif rejection is text.HELD_BY_CONTENT:
-                reporter.emit_message(Severity.WARNING, name, rejection)
+            if not is_all or rejection is text.HELD_BY_CONTENT:
+                reporter.emit_message(Severity.WARNING if is_all else Severity.ERROR, name, rejection)
         else:
             release_count += 1
-            tasks.add_task(
-                name, functools.partial(_release_hold, services, loader, admitted, is_stopped), text.RELEASE_UNCONFIRMED
-            )
+            release_hold = functools.partial(_release_hold, services, loader, admitted, is_stopped)
+            tasks.add_task(name, release_hold, text.RELEASE_UNCONFIRMED)
     tasks.finish_tasks()
     if is_all and not release_count:
         reporter.emit_message(Severity.ERROR, Subject.QUEUE, text.NONE_HELD_BY_AGE)
@@ -253,7 +250,7 @@ def _get_release_rejection(services: Services, admitted: Admitted) -> Message | 
         return text.HELD_WITH_HISTORY if candidate.holds.open_ids else text.NOT_HELD
     if action is AdmissionAction.HOLD and services.is_bucket_only:
         return text.HOLD_NOT_RECORDED
-    if not services.request.names and (hold.same_content_names or candidate.same_content_names):
+    if not services.request.names and admitted.current_reasons.same_content_names:
         return text.HELD_BY_CONTENT
     return None if candidate.sha256 else text.NOT_HELD
 
@@ -274,13 +271,11 @@ def _release_hold(services: Services, loader: CandidateLoader, admitted: Admitte
     closures = [bucket.incidents.close_hold(name, hold_id, release) for hold_id in hold_ids]
     if not (closures and closures[-1]):
         raise RejectedDecisionError(text.HOLD_CHANGED)
-    # The release covers that hold's reasons only, and the operator must not count on a payment that will be held.
-    released = dataclasses.replace(candidate, holds=HoldHistory(last=hold, release=release))
-    snapshot = services.machine.spool.take_queue_snapshot({name: candidate.get_queued()}) if services.machine else None
     lapses_at = release.timestamp + loader.policy.get_release_lifetime(hold)
     severity, message = Severity.OK, text.describe_release(hold.hold, lapses_at, is_stopped=is_stopped)
-    if isinstance(next_hold := loader.admit_candidate(released, snapshot).reason, Hold):
-        severity, message = Severity.WARNING, text.describe_insufficient_release(next_hold)
+    # The release covers that hold's reasons only, and the operator must not count on a payment that will be held.
+    if admitted.current_reasons != hold.hold:
+        severity, message = Severity.WARNING, text.describe_insufficient_release(admitted.current_reasons)
     services.reporter.emit_message(severity, name, message, data=release.to_event_data())
     with services.reporter.isolate_errors(name, text.DECISION_NOT_SAVED):
         bucket.decisions.append_decision(name, release)
@@ -313,16 +308,11 @@ def _list_unacknowledged_names(services: Services) -> list[str]:
     """With those whose hold can be closed, since their object has left the queue."""
     bucket = services.bucket
     states, queued_hashes = bucket.incidents.list_incidents(), set(map(hash_text, bucket.remessas.list_queue()))
-    pending = {
-        state.name_hash: state
-        for state in states
-        if state.is_open
-        and (not state.is_acknowledged or (state.is_open_hold and state.name_hash not in queued_hashes))
-    }
-    names = []
-    for read in [
-        services.executors.foreground.submit(bucket.incidents.read_incident, state) for state in pending.values()
-    ]:
+    open_states = [state for state in states if state.is_open]
+    unqueued_holds = {state for state in open_states if state.is_open_hold and state.name_hash not in queued_hashes}
+    pending = {state.name_hash: state for state in open_states if not state.is_acknowledged or state in unqueued_holds}
+    names, submit = [], services.executors.foreground.submit
+    for read in [submit(bucket.incidents.read_incident, state) for state in pending.values()]:
         with services.reporter.isolate_errors(Subject.INCIDENTS):
             names.append(read.result().name)
     return sorted(names)
@@ -356,9 +346,8 @@ def _check_answer(services: Services, name: str) -> bool:
     """Return whether the outcome takes an answer. Raise for a `nao-enviado` that the evidence contradicts."""
     outcome, stored = services.bucket.envelopes.read_outcome(name), services.bucket.claims.read_claim(name)
     if services.request.resolution is Resolution.NOT_SENT:
-        has_left = bool(outcome and outcome.status is TransferStatus.SENT) or bool(
-            stored and stored.record.is_in_backup
-        )
+        is_transmitted = outcome is not None and outcome.status is TransferStatus.SENT
+        has_left = is_transmitted or (stored is not None and stored.record.is_in_backup)
         if machine := services.machine:
             sha256 = stored.record.sha256 if stored else None
             traces = machine.spool.take_snapshot([name]).get_traces(name, sha256)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from van_agent.bucket.bucket import Bucket
 from van_agent.config.settings import AgentSettings
 from van_agent.cycle.outbound.admission import (
+    AdmissionAction,
     AdmissionDecision,
     AdmissionPolicy,
     Candidate,
@@ -17,7 +18,14 @@ from van_agent.cycle.outbound.admission import (
 )
 from van_agent.domain.envelope import TransferStatus
 from van_agent.domain.events import AgentError
-from van_agent.domain.incidents import DecisionKind, IncidentKind, Resolution, find_last_answer, is_contradicted_by_log
+from van_agent.domain.incidents import (
+    DecisionKind,
+    Hold,
+    IncidentKind,
+    Resolution,
+    find_last_answer,
+    is_contradicted_by_log,
+)
 from van_agent.domain.names import find_name_defect
 from van_agent.domain.outcome import SpoolTraces
 from van_agent.domain.storage import ObjectMetadata
@@ -41,6 +49,8 @@ class Admitted(NamedTuple):
     decision: AdmissionDecision
     # The equal files ahead of it in the queue, which a cycle would first add to the content index.
     earlier_names: Sequence[str] = ()
+    # The reasons of its hold, with any that have arisen since the hold was opened.
+    current_reasons: Hold = Hold()
 
 
 class CandidateLoader:
@@ -77,11 +87,15 @@ class CandidateLoader:
                 continue
             is_listed, earlier_names = name in candidate.indexed_names, joined_names.setdefault(candidate.sha256, [])
             try:
-                decision = self.admit_candidate(candidate, snapshot, () if is_listed else earlier_names)
+                decision = current = self.admit_candidate(candidate, snapshot, () if is_listed else earlier_names)
+                if decision.action is AdmissionAction.AWAIT_RELEASE:
+                    unheld = dataclasses.replace(candidate, holds=HoldHistory(last=candidate.holds.last))
+                    current = self.admit_candidate(unheld, snapshot)
             except OSError as error:
                 yield name, error
                 continue
-            yield name, Admitted(candidate, decision, tuple(earlier_names))
+            reasons = next((reason for reason in (current.reason, decision.reason) if isinstance(reason, Hold)), Hold())
+            yield name, Admitted(candidate, decision, tuple(earlier_names), reasons)
             if decision.joins_index and candidate.sha256 and not is_listed:
                 earlier_names.append(name)
 
