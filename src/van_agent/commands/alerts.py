@@ -14,8 +14,8 @@ from van_agent.domain.events import AgentError, Severity
 from van_agent.ledger.journal import JournalEntry, JournalEventType
 from van_agent.ledger.ledger import Ledger
 from van_agent.messages import alerts as text
-from van_agent.messages.common import Subject, describe_error, format_duration
-from van_agent.output.heartbeat import MonitorError, send_heartbeat
+from van_agent.messages.common import Subject, format_duration
+from van_agent.output.heartbeat import send_heartbeat
 from van_agent.services import Services
 from van_agent.system import clock, files, identity
 
@@ -42,10 +42,8 @@ def report_to_monitor(
             incident_counts = _count_incidents(services.bucket, causes)
     machine, causes = identity.get_machine_name(), list(dict.fromkeys(causes))
     body = text.describe_heartbeat(machine, mode, report.summary, causes, incident_counts)
-    try:
-        send_heartbeat(url, body, endpoint="fail" if causes else "", tls_context=tls_context)
-    except MonitorError as error:
-        report.emit_message(Severity.WARNING, Subject.MONITOR, describe_error(error))
+    if failure := send_heartbeat(url, body, endpoint="fail" if causes else "", tls_context=tls_context):
+        report.emit_message(Severity.WARNING, Subject.MONITOR, failure)
 
 
 def list_last_run_causes(entries: Iterable[JournalEntry]) -> list[str]:

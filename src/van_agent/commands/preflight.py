@@ -13,7 +13,7 @@ from van_agent.domain.events import ConfigurationError, Message, Severity
 from van_agent.messages import common, connection, health, incidents
 from van_agent.messages import preflight as text
 from van_agent.messages.common import Subject
-from van_agent.output.heartbeat import MonitorError, create_tls_context, send_heartbeat
+from van_agent.output.heartbeat import create_tls_context, send_heartbeat
 from van_agent.services import Services
 from van_agent.spool.inbound import get_arrivals_directory
 from van_agent.spool.spool import OutboundSpool
@@ -133,12 +133,9 @@ def _check_monitor(url: str | None, ca_bundle: str | None, reporter: Reporter) -
     if not url:
         reporter.emit_message(Severity.INFO, Subject.MONITOR, text.MONITOR_NOT_CONFIGURED)
         return
-    try:
-        body = incidents.MONITOR_TEST_BODY.format(machine=identity.get_machine_name())
-        send_heartbeat(url, body, endpoint="log", tls_context=create_tls_context(url, ca_bundle))
-        reporter.emit_message(Severity.OK, Subject.MONITOR, text.MONITOR_WORKED)
-    except MonitorError as error:
-        reporter.emit_message(Severity.WARNING, Subject.MONITOR, common.describe_error(error))
+    body = text.MONITOR_TEST_BODY.format(machine=identity.get_machine_name())
+    failure = send_heartbeat(url, body, endpoint="log", tls_context=create_tls_context(url, ca_bundle))
+    reporter.emit_message(Severity.WARNING if failure else Severity.OK, Subject.MONITOR, failure or text.MONITOR_WORKED)
 
 
 def _check_readable(directory: Path) -> str:

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 
 from van_agent.domain.breaker_rules import BlockKind, RunFailure
-from van_agent.domain.events import ConfigurationError, CorruptRecordError, Event, Message, Severity, StorageError
+from van_agent.domain.events import ConfigurationError, CorruptRecordError, Event, Severity, StorageError
 from van_agent.messages.common import Subject
 from van_agent.messages.connection import describe_code
 
-MONITOR_FAILED = Message("{cause}", "Confira VAN_AGENT_MONITOR_URL e a rede.")
+MONITOR_HINT = "Confira VAN_AGENT_MONITOR_URL e a rede."
 MONITOR_TIMEOUT = "não respondeu em {seconds:g} s"
 MONITOR_HTTP_ERROR = "respondeu HTTP {status}, e não registrou o sinal"
 MONITOR_IGNORED = "respondeu, mas não registrou o sinal: não conhece este endereço, ou recebe sinais demais"

@@ -44,7 +44,6 @@ _BACKEND_EFFECTS = {
     IncidentKind.NO_RETORNO: "A remessa saiu: não pague de novo.",
     IncidentKind.QUARANTINED_RETORNO: "Nenhuma pessoa o tira de lá; só o reenvio o libera.",
 }
-MONITOR_TEST_BODY = "Máquina: {machine}\nModo: ensaio\nTeste do monitor; não altera o estado.\n"
 
 _NAME_PLACEHOLDER = "NOME"
 _REASON = '--motivo "TEXTO"'

@@ -52,6 +52,7 @@ BLOCK_LIFTED = Message(
 )
 BLOCK_KEPT_REASON = "a conexão funciona, mas o histórico contradiz VAN_AGENT_STCP_BACKUP_DIR"
 STILL_PAUSED = Message("a transmissão continua em pausa", "Só van-agent retomar a encerra.")
+MONITOR_TEST_BODY = "Máquina: {machine}\nModo: ensaio\nTeste do monitor; não altera o estado.\n"
 MONITOR_WORKED = Message("respondeu ao teste, que não altera o estado dele")
 MONITOR_NOT_CONFIGURED = Message("não está configurado: sem VAN_AGENT_MONITOR_URL, ninguém é avisado de um problema")
 BUCKET_NOT_TESTED = Message("o ensaio não o testa; para isso, rode van-agent situacao")
