@@ -1,7 +1,6 @@
 """`ensaio`: proves an installation, and cannot send anything."""
 
 import contextlib
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -50,27 +49,49 @@ def run_preflight(services: Services) -> None:
 
 def _check_directories(directories: Mapping[str, Path], reporter: Reporter) -> None:
     """Check each directory whose setting is valid, so that one pass shows every problem."""
-    checks = (
-        ("stcp_backup_dir", Subject.BACKUP, _check_readable),
-        ("stcp_log_dir", text.LOG_DIRECTORY, _check_readable),
-        ("stcp_inbound_dir", Subject.INBOUND, _check_modifiable),
-        ("stcp_inbound_dir", Subject.ARRIVALS, _check_arrivals),
-        ("stcp_received_dir", Subject.ARCHIVE, _check_writable),
-        ("ledger_dir", Subject.LEDGER, _check_writable),
-        ("stcp_outbound_dir", Subject.OUTBOUND, _check_modifiable),
-        ("stcp_outbound_dir", text.OWN_OUTBOUND_DIRECTORIES, _check_staging),
-    )
-    for field, subject, check in checks:
-        # A missing ENTRADA is one problem, and nothing is created beside it.
-        if field not in directories or (check is _check_arrivals and not directories[field].is_dir()):
-            continue
+    for field, directory in directories.items():
+        subject = text.DIRECTORY_LABELS[field]
         try:
-            reporter.emit_message(Severity.OK, subject, Message(check(directories[field])))
+            _check_directory(field, directory)
+            reporter.emit_message(Severity.OK, subject, text.ACCESS_GRANTED.fill_template(directory=directory))
         except (OSError, ConfigurationError) as error:
             cause, hint = common.describe_error(error)
             reporter.emit_message(Severity.CONFIGURATION, subject, Message(cause, hint or text.GRANT_ACCESS))
     if not {"stcp_inbound_dir", "stcp_received_dir"} <= directories.keys():
         reporter.emit_message(Severity.WARNING, Subject.RECEPTION, text.RECEPTION_NOT_CONFIGURED)
+
+
+def _check_directory(field: str, directory: Path) -> None:
+    """Raise unless a cycle can use `directory`, which is the value of the setting `field`."""
+    match field:
+        case "stcp_outbound_dir":
+            spool = OutboundSpool(directory)
+            _check_spool_directory(directory, spool.staging_directory, spool.withdrawn_directory)
+        case "stcp_inbound_dir":
+            _check_spool_directory(directory, get_arrivals_directory(directory))
+        case "stcp_backup_dir" | "stcp_log_dir":
+            next(files.scan_directory(directory), None)
+        case _:
+            _write_test_file(directory)
+
+
+def _check_spool_directory(directory: Path, *own_directories: Path) -> None:
+    """The agent renames files between the client's `directory` and `own_directories`."""
+    next(files.scan_directory(directory), None)
+    # Asks for the rights without using them: a test file here could be sent, or taken for a retorno.
+    platform.check_modify_access(platform.to_native_path(directory))
+    for own_directory in own_directories:
+        _write_test_file(own_directory)
+        if files.get_device_id(own_directory) != files.get_device_id(directory):
+            raise ConfigurationError(text.ON_OTHER_VOLUME.fill_template(directory=own_directory, sibling=directory))
+
+
+def _write_test_file(directory: Path) -> None:
+    path = directory / f"ensaio-{identity.generate_token()[:8]}"
+    try:
+        files.write_atomic(path, b"ensaio\n")
+    finally:
+        files.delete_file(path)
 
 
 def _check_contents(services: Services) -> None:
@@ -112,8 +133,6 @@ def _check_client(services: Services, *, runs_probe: bool) -> None:
     if block := breaker.state.block:
         message = connection.describe_block(block.kind, block.reason, block.since)
         reporter.emit_message(Severity.BLOCK, Subject.CONNECTION, message)
-    if ledger.waiting.read_pauses():
-        reporter.emit_message(Severity.WARNING, Subject.PAUSE, text.STILL_PAUSED)
 
 
 def _lift_block(services: Services, breaker: CircuitBreaker, *, keeps_transmission_block: bool) -> None:
@@ -136,43 +155,3 @@ def _check_monitor(url: str | None, ca_bundle: str | None, reporter: Reporter) -
     body = text.MONITOR_TEST_BODY.format(machine=identity.get_machine_name())
     failure = send_heartbeat(url, body, endpoint="log", tls_context=create_tls_context(url, ca_bundle))
     reporter.emit_message(Severity.WARNING if failure else Severity.OK, Subject.MONITOR, failure or text.MONITOR_WORKED)
-
-
-def _check_readable(directory: Path) -> str:
-    next(files.scan_directory(directory), None)
-    return text.READABLE.format(directory=directory)
-
-
-def _check_modifiable(directory: Path) -> str:
-    """Asks for the rights without using them: a test file here could be sent, or taken for a retorno."""
-    _check_readable(directory)
-    platform.check_modify_access(platform.to_native_path(directory))
-    return text.MODIFIABLE.format(directory=directory)
-
-
-def _check_writable(directory: Path) -> str:
-    path = directory / f"ensaio-{identity.generate_token()[:8]}"
-    try:
-        files.write_atomic(path, b"ensaio\n")
-    finally:
-        files.delete_file(path)
-    return text.MODIFIABLE.format(directory=directory)
-
-
-def _check_same_volume(sibling_directory: Path, *directories: Path) -> str:
-    for directory in directories:
-        _check_writable(directory)
-        if os.stat(directory).st_dev != os.stat(sibling_directory).st_dev:
-            raise ConfigurationError(
-                text.ON_OTHER_VOLUME.fill_template(directory=directory, sibling_directory=sibling_directory)
-            )
-    return text.ON_SAME_VOLUME.format(directory=os.path.commonpath(directories))
-
-
-def _check_staging(outbound_directory: Path) -> str:
-    spool = OutboundSpool(outbound_directory)
-    return _check_same_volume(outbound_directory, spool.staging_directory, spool.withdrawn_directory)
-
-
-def _check_arrivals(inbound_directory: Path) -> str:
-    return _check_same_volume(inbound_directory, get_arrivals_directory(inbound_directory))

@@ -34,8 +34,8 @@ def write_tasks(services: Services) -> None:
         action["WorkingDirectory"] = _quote_path(Path.cwd()).strip('"')
         path = Path(request.destination or "", f"van-agent-{mode}.xml")
         command = text.REGISTER_COMMAND.format(mode=mode, path=_quote_path(path))
-        task = _build_task(text.TASK_DESCRIPTIONS[mode], midnight + offset, timeout_seconds, action)
-        files.write_atomic(path, _encode_task(task))
+        task = _encode_task(text.TASK_DESCRIPTIONS[mode], midnight + offset, timeout_seconds, action)
+        files.write_atomic(path, task)
         message = text.REGISTER_WITH.fill_template(command=command)
         reporter.emit_message(Severity.OK, path.name, message, data={"xml": str(path), "comando": command})
     reporter.emit_message(Severity.INFO, text.REGISTRATION, text.REGISTRATION_NOTE)
@@ -51,9 +51,7 @@ def _quote_path(path: str | Path) -> str:
     return f'"{absolute_path}"'
 
 
-def _build_task(
-    description: str, start: datetime, timeout_seconds: int, action: Mapping[str, str]
-) -> ElementTree.Element:
+def _encode_task(description: str, start: datetime, timeout_seconds: int, action: Mapping[str, str]) -> bytes:
     trigger = {"Repetition": {"Interval": "PT5M"}, "StartBoundary": start.isoformat(), "Enabled": "true"}
     definition = {
         "RegistrationInfo": {"Description": description},
@@ -71,19 +69,16 @@ def _build_task(
         },
         "Actions": {"Exec": action},
     }
-    return _fill_element(ElementTree.Element("Task", version="1.2", xmlns=_NAMESPACE), definition)
+    task = ElementTree.Element("Task", version="1.2", xmlns=_NAMESPACE)
+    _fill_element(task, definition)
+    ElementTree.indent(task)
+    document = f'<?xml version="1.0" encoding="UTF-16"?>\n{ElementTree.tostring(task, encoding="unicode")}\n'
+    return codecs.BOM_UTF16_LE + document.replace("\n", "\r\n").encode("utf-16-le")
 
 
-def _fill_element(element: ElementTree.Element, content: object) -> ElementTree.Element:
+def _fill_element(element: ElementTree.Element, content: object) -> None:
     if isinstance(content, Mapping):
         for tag, value in content.items():
             _fill_element(ElementTree.SubElement(element, tag), value)
     else:
         element.text = str(content)
-    return element
-
-
-def _encode_task(task: ElementTree.Element) -> bytes:
-    ElementTree.indent(task)
-    document = f'<?xml version="1.0" encoding="UTF-16"?>\n{ElementTree.tostring(task, encoding="unicode")}\n'
-    return codecs.BOM_UTF16_LE + document.replace("\n", "\r\n").encode("utf-16-le")

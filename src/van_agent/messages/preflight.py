@@ -3,10 +3,16 @@
 import enum
 
 from van_agent.domain.events import Message
-from van_agent.messages.common import CHECK_LOG_SETTINGS
+from van_agent.messages.common import CHECK_LOG_SETTINGS, Subject
 
-LOG_DIRECTORY = "pasta do log"
-OWN_OUTBOUND_DIRECTORIES = "preparo e retidos"
+DIRECTORY_LABELS = {
+    "ledger_dir": Subject.LEDGER,
+    "stcp_log_dir": "pasta do log",
+    "stcp_outbound_dir": "SAÍDA, preparo e retidos",
+    "stcp_backup_dir": Subject.BACKUP,
+    "stcp_inbound_dir": "ENTRADA e chegadas",
+    "stcp_received_dir": Subject.ARCHIVE,
+}
 NEW_LOG_LINES = "linhas novas no log"
 BLOCK = "bloqueio"
 ACCOUNT = "conta"
@@ -16,12 +22,8 @@ CLIENT_OPTIONS = "opções do cliente"
 
 GRANT_ACCESS = "Confira o caminho e se a conta que roda o agente pode ler, criar e excluir arquivos nele."
 SETTINGS_VALID = Message("as variáveis VAN_AGENT_* são válidas")
-READABLE = "{directory} pode ser lida"
-MODIFIABLE = "{directory} aceita criar e excluir arquivos"
-ON_SAME_VOLUME = "{directory} aceita criar e excluir arquivos, no mesmo volume"
-ON_OTHER_VOLUME = Message(
-    "{directory} não está no volume de {sibling_directory}", "Ela não pode ser um ponto de montagem."
-)
+ACCESS_GRANTED = Message("esta conta tem o acesso necessário a {directory}")
+ON_OTHER_VOLUME = Message("{directory} não está no volume de {sibling}", "Ela não pode ser um ponto de montagem.")
 NO_FILES = Message("nenhum arquivo à espera de envio")
 HAS_FILES = Message(
     "há {count} arquivo(s): {names}",
@@ -51,7 +53,6 @@ BLOCK_LIFTED = Message(
     "Se não houver pausa, a fila SERÁ PAGA no próximo ciclo. O ensaio não vê a pausa no bucket; van-agent situacao vê.",
 )
 BLOCK_KEPT_REASON = "a conexão funciona, mas o histórico contradiz VAN_AGENT_STCP_BACKUP_DIR"
-STILL_PAUSED = Message("a transmissão continua em pausa", "Só van-agent retomar a encerra.")
 MONITOR_TEST_BODY = "Máquina: {machine}\nModo: ensaio\nTeste do monitor; não altera o estado.\n"
 MONITOR_WORKED = Message("respondeu ao teste, que não altera o estado dele")
 MONITOR_NOT_CONFIGURED = Message("não está configurado: sem VAN_AGENT_MONITOR_URL, ninguém é avisado de um problema")
