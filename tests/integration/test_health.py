@@ -247,6 +247,27 @@ def test_hold_that_left_the_queue_is_not_offered_a_release(agent, proxy):
     assert [mode for mode, *_ in list_commands(agent.run_mode("situacao").output)] == ["conferir", "resolver"]
 
 
+def test_acknowledged_hold_is_still_listed_and_says_so(agent, proxy):
+    hold_by_age(agent, proxy, A, B)
+    agent.run_decision("resolver", A, result="ciente")
+    assert {name: "com ciência" in text for name, text in get_failed_checks(agent).items()} == {A: True, B: False}
+
+
+def test_unusable_key_and_duplicate_are_flagged_as_unsendable(agent):
+    agent.enqueue_remessas(A)
+    run_both_cycles(agent)
+    agent.enqueue_remessas(A, f"pasta/{B}", data=b"other bytes")
+    checks = get_failed_checks(agent)
+    assert checks.keys() == {A, f"pasta/{B}"} and all(text.startswith("não será enviada") for text in checks.values())
+
+
+def test_denied_listing_names_the_action_and_the_prefix(agent, proxy):
+    run_both_cycles(agent)
+    proxy.add_fault("*", "", 403)
+    result = agent.run_mode("situacao")
+    assert result.exit_code == 70 and all(text in result.output for text in ("s3:ListBucket", "saida/"))
+
+
 def test_released_remessa_is_not_late(agent, proxy):
     hold_by_age(agent, proxy, A)
     agent.run_decision("liberar", A)

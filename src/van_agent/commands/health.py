@@ -234,12 +234,14 @@ class _HealthCheck:
             has_left_queue = not (queued or self._reader.bucket_error)
             advice = incidents.HOLD_LEFT_QUEUE if has_left_queue else incidents.get_hold_advice(incident.hold)
             cause = transmission.describe_hold_reasons(incident.hold)
-        note = text.describe_incident(now - incident.timestamp, cause, is_acknowledged=is_acknowledged)
+        facts = [text.INCIDENT_AGE.format(age=format_duration(now - incident.timestamp)), cause]
         if queued and advice is incidents.AGE_HOLD:  # There may be hundreds, and each must fit one line.
-            note = text.QUEUE_AGE.format(age=format_duration(now - queued.modified))
+            facts = [text.QUEUE_AGE.format(age=format_duration(now - queued.modified))]
+        if is_acknowledged:
+            facts.insert(1, text.ACKNOWLEDGED)
         opened_at = clock.format_iso(incident.timestamp)
         data = {"ocorrencia": incident.kind, "abertaEm": opened_at, "ciente": is_acknowledged}
-        return _Finding(advice, incident.name, note, data)
+        return _Finding(advice, incident.name, "; ".join(filter(None, facts)), data)
 
     def _describe_admission(self, admitted: Admitted) -> _Finding | None:
         """Return None if the name only waits for its turn."""

@@ -68,6 +68,8 @@ CLAIMED_ELSEWHERE = Advice(
     "reservada, sem desfecho", "pode ter saído", "Não pague de novo. Se continuar assim, ela irá para revisao."
 )
 CLAIM = "pela máquina {machine}, em {time}"
+INCIDENT_AGE = "aberta há {age}"
+ACKNOWLEDGED = "com ciência"
 QUEUE_AGE = "{age} na fila"
 ALREADY_HAS_OUTCOME = "o nome já tem um desfecho, e esta é uma duplicata"
 HAS_UNRECORDED_TRACES = "há vestígios de um envio que o registro não tem, e ela irá para revisao"
@@ -77,11 +79,6 @@ def describe_passes(passes: Sequence[Event]) -> tuple[str, str]:
     """The subject and the text of one line."""
     facts = [f"{item.subject} {item.text}" for item in passes if item.subject in (Subject.BUCKET, Subject.QUEUE)]
     return "1 verificação" if len(passes) == 1 else f"{len(passes)} verificações", "; ".join(facts) or "sem problema"
-
-
-def describe_incident(age: timedelta, cause: str, *, is_acknowledged: bool) -> str:
-    facts = f"aberta há {format_duration(age)}", "com ciência" if is_acknowledged else "", cause
-    return "; ".join(filter(None, facts))
 
 
 def describe_cycle(age: timedelta | None, causes: Sequence[str]) -> Message:
