@@ -3,14 +3,12 @@
 import contextlib
 import enum
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from pydantic import AwareDatetime, Field, ValidationError
 
-from van_agent.domain.events import Severity
 from van_agent.domain.record import Record
 from van_agent.system import clock, files, lock
 
@@ -32,7 +30,6 @@ class JournalEntry(Record):
     mode: str = Field(alias="modo")
     process_id: int | None = Field(default=None, alias="processo")
     event_type: str = Field(alias="evento")
-    severity: Severity | None = Field(default=None, alias="nivel")
     subject: str = Field(default="", alias="assunto")
     text: str = Field(default="", alias="texto")
     data: dict[str, object] = Field(default={}, alias="dados")
@@ -58,19 +55,17 @@ class JournalRepository:
         # From tomorrow's file, since the time zone may have changed.
         for day_count in range(-1, RECENT_DAY_COUNT + 1):
             path = self._directory / _build_file_name(now - timedelta(days=day_count))
-            for entry in _parse_lines(line for line in _read_lines_backward(path) if marker in line):
-                if entry.mode == mode and since <= entry.timestamp <= clock.get_now():
-                    yield entry
+            with contextlib.suppress(*files.NOT_FOUND_ERRORS):
+                for entry in _parse_lines(line for line in files.read_lines_backward(path) if marker in line):
+                    if entry.mode == mode and since <= entry.timestamp <= clock.get_now():
+                        yield entry
 
     def search_entries(self, name: str, *, since: datetime | None = None) -> Iterator[JournalEntry]:
-        for path in self._list_paths(since):
-            entries = _parse_lines(files.search_lines(path, _encode_json(name)))
-            yield from (entry for entry in entries if entry.subject == name)
-
-    def _list_paths(self, since: datetime | None) -> list[Path]:
-        first_name = _build_file_name(since) if since else ""
-        file_names = files.list_file_names(self._directory, missing_ok=True)
-        return [self._directory / name for name in file_names if name.endswith(".jsonl") and name >= first_name]
+        first_file_name = _build_file_name(since) if since else ""
+        for file_name in files.list_file_names(self._directory, missing_ok=True):
+            if file_name.endswith(".jsonl") and file_name >= first_file_name:
+                entries = _parse_lines(files.search_lines(self._directory / file_name, _encode_json(name)))
+                yield from (entry for entry in entries if entry.subject == name)
 
 
 def _build_file_name(timestamp: datetime) -> str:
@@ -79,17 +74,6 @@ def _build_file_name(timestamp: datetime) -> str:
 
 def _encode_json(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
-
-
-def _read_lines_backward(path: Path) -> Iterator[bytes]:
-    with contextlib.suppress(*files.NOT_FOUND_ERRORS), files.open_for_read(path) as source:
-        end, first_line = source.seek(0, os.SEEK_END), b""
-        while end:
-            start = source.seek(max(0, end - files.CHUNK_SIZE))
-            first_line, *lines = (source.read(end - start) + first_line).split(b"\n")
-            yield from reversed(lines)
-            end = start
-        yield first_line
 
 
 def _parse_lines(lines: Iterable[bytes]) -> Iterator[JournalEntry]:

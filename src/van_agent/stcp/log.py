@@ -86,7 +86,8 @@ class TransferLog:
                     is_trusted = _compute_fingerprint(source, offset) == fingerprint
                 is_continuous &= is_trusted or offset is None
                 source.seek(offset if offset and is_trusted else 0)
-                for line in _decode_lines(source):
+                while data := source.readline(_MAX_LINE_BYTES):
+                    line = decode_line(data)
                     if not self.is_own_profile(line):
                         if (is_trusted or line.stamp >= earliest_stamp) and len(other_profiles) < _MAX_PROFILES:
                             other_profiles.add(line.profile)
@@ -131,11 +132,11 @@ class TransferLog:
         is_selected, remaining_bytes = re.compile(pattern).match, _MAX_HISTORY_BYTES
         # A file that is not named by its date, such as a renamed copy, is not the newest.
         for entry in sorted(self._scan_files(), key=lambda entry: (entry.name[:8].isdigit(), entry.name), reverse=True):
-            with files.open_for_read(self.directory / entry.name) as source:
-                for block in _read_blocks_backward(source):
-                    yield from map(decode_line, filter(is_selected, reversed(block.splitlines(keepends=True))))
-                    if (remaining_bytes := remaining_bytes - len(block)) <= 0:
-                        return
+            for data in files.read_lines_backward(self.directory / entry.name):
+                if is_selected(data):
+                    yield decode_line(data)
+                if (remaining_bytes := remaining_bytes - len(data)) <= 0:
+                    return
 
     def is_own_profile(self, line: LogLine) -> bool:
         """A send line that lost its profile counts as ours: it can only turn `falha` into `revisao`."""
@@ -146,22 +147,6 @@ class TransferLog:
     def _scan_files(self) -> list[os.DirEntry[str]]:
         entries = {entry.name: entry for entry in files.scan_directory(self.directory) if entry.is_file()}
         return [entries[name] for name in sorted(fnmatch.filter(entries, self.glob))]
-
-
-def _decode_lines(source: io.BufferedReader) -> Iterator[LogLine]:
-    while data := source.readline(_MAX_LINE_BYTES):
-        yield decode_line(data)
-
-
-def _read_blocks_backward(source: io.BufferedReader) -> Iterator[bytes]:
-    """Each block starts at a line's start, unless that line is longer than _MAX_LINE_BYTES."""
-    end = source.seek(0, os.SEEK_END)
-    while end:
-        if source.seek(max(0, end - files.CHUNK_SIZE)):
-            source.readline(_MAX_LINE_BYTES)
-        start = source.tell()
-        yield source.read(end - start)
-        end = start
 
 
 def _compute_fingerprint(source: io.BufferedReader, offset: int) -> str:

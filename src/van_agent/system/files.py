@@ -16,6 +16,7 @@ from typing import BinaryIO, NamedTuple
 from van_agent.system import platform
 
 CHUNK_SIZE = 256 * 1024
+_MAX_LINE_BYTES = 1024 * 1024
 TEMPORARY_SUFFIX = ".tmp"
 # Windows reports a file in the position of a directory as "not found"; POSIX has a separate error.
 NOT_FOUND_ERRORS = (FileNotFoundError, NotADirectoryError)
@@ -171,6 +172,18 @@ def delete_empty_directory(directory: Path) -> None:
     if not any(scan_directory(directory, missing_ok=True)):
         with contextlib.suppress(*NOT_FOUND_ERRORS):
             _retry_on_sharing_violation(lambda: os.rmdir(platform.to_native_path(directory)))
+
+
+def read_lines_backward(path: Path) -> Iterator[bytes]:
+    """Last line first, each with its line ending. A line longer than _MAX_LINE_BYTES may come in pieces."""
+    with open_for_read(path) as source:
+        end, partial_line = source.seek(0, os.SEEK_END), b""
+        while end:
+            start = source.seek(max(0, end - CHUNK_SIZE))
+            lines = (source.read(end - start) + partial_line).splitlines(keepends=True)
+            partial_line = lines.pop(0) if start and lines and len(lines[0]) <= _MAX_LINE_BYTES else b""
+            yield from reversed(lines)
+            end = start
 
 
 def search_lines(path: Path, substring: bytes, *, matches_case: bool = False) -> Iterator[bytes]:
