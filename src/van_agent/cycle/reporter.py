@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Protocol
 
 from van_agent.domain.events import AgentError, Event, Message, Severity
-from van_agent.messages import alerts, common, console
+from van_agent.messages import alerts, common
 
 EXIT_SUCCESS, EXIT_RUNTIME_ERROR, EXIT_REQUIRES_OPERATOR = 0, 70, 78
 _EXIT_CODES = {
@@ -167,7 +167,7 @@ class Reporter:
 
     @property
     def summary(self) -> str:
-        return console.describe_summary(self._result_counts, self._severity_counts, self.exit_code)
+        return common.describe_summary(self._result_counts, self._severity_counts, self.exit_code)
 
     def close_report(self) -> int:
         """Return the exit code."""

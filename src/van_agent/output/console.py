@@ -11,8 +11,7 @@ import click
 from van_agent import __version__
 from van_agent.cycle.reporter import Output
 from van_agent.domain.events import Event, Severity
-from van_agent.messages import console as text
-from van_agent.messages.common import format_list
+from van_agent.messages import common as text
 
 LABEL_WIDTH = 8
 MAX_ITEMS = 20
@@ -62,7 +61,7 @@ class PlainConsole(Output):
             return
         line = f"{event.subject}: {format_fact(event)}"
         if event.names:
-            line += f": {format_list(event.names, limit=_MAX_NAMES)}"
+            line += f": {text.format_list(event.names, limit=_MAX_NAMES)}"
         if event.hint:
             line = f"{line.removesuffix('.')}. {event.hint}"
         # Brackets show where a command ends. A separator such as "|" or ";" would run two of them if pasted.

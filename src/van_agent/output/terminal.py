@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from van_agent.domain.events import Event, Severity
-from van_agent.messages import console as text
+from van_agent.messages import common as text
 from van_agent.output.console import LABEL_WIDTH, PlainConsole, escape_unprintable, format_fact, list_visible_items
 from van_agent.output.statement_table import HINT_INDENT, format_row
 
