@@ -553,8 +553,8 @@ MUTATIONS = [
     Mutation(
         "a refused retorno opens no incident",
         "refuse_retorno",
-        "cycle/inbound/incidents.py",
-        "if incidents.open_incident(incident) else",
+        "cycle/reception.py",
+        "if self._bucket.incidents.open_incident(incident) else",
         "if incident else",
     ),
     Mutation(

@@ -1,12 +1,12 @@
-"""The reception cycle, as its numbered steps. It errs toward keeping more."""
+"""The reception cycle, as its numbered steps, and the retornos that did not arrive. It errs toward keeping more."""
 
 from collections.abc import Collection
+from datetime import datetime, timedelta
 
 from van_agent.bucket.bucket import Bucket
 from van_agent.config.settings import AgentSettings
 from van_agent.cycle.connection import Connection
 from van_agent.cycle.inbound.collection import CollectionResult, InboundCollector
-from van_agent.cycle.inbound.incidents import check_retorno_delay, report_failed_receptions
 from van_agent.cycle.inbound.upload import RetornoUploader
 from van_agent.cycle.notices import StopNotices
 from van_agent.cycle.outbound.holds import upload_waiting_records
@@ -16,13 +16,22 @@ from van_agent.cycle.outbox import Outbox
 from van_agent.cycle.reporter import Reporter
 from van_agent.cycle.tasks import BackgroundTasks, Executors
 from van_agent.domain.client_run import ClientRun, RunKind
+from van_agent.domain.envelope import TransferStatus
 from van_agent.domain.events import Severity
+from van_agent.domain.incidents import IncidentKind, build_incident
+from van_agent.domain.log_line import parse_line
 from van_agent.ledger.ledger import Ledger
 from van_agent.ledger.outbox import OutboxEntry
+from van_agent.ledger.repository import DelayCheck
+from van_agent.messages import alerts
 from van_agent.messages import reception as text
 from van_agent.messages.common import Subject
 from van_agent.spool.spool import Spool
-from van_agent.system.clock import Deadline
+from van_agent.system import clock
+
+_MAX_RETORNO_DELAY = timedelta(hours=96)
+# A ledger with no more records than this is searched in every cycle, and needs no stored time.
+_SMALL_LEDGER_SIZE = 50
 
 
 class ReceptionCycle:
@@ -39,11 +48,9 @@ class ReceptionCycle:
             raise ValueError("reception needs a spool with an inbound directory")
         self._ledger, self._bucket, self._spool, self._inbound = ledger, bucket, spool, spool.inbound
         self._machine = Machine(settings, ledger, spool)
-        self._deadline, self._reporter = Deadline(settings.cycle_timeout_seconds), reporter
-        self._outbox, self._tasks = (
-            Outbox(ledger, bucket, spool, reporter),
-            BackgroundTasks(executors.background, reporter),
-        )
+        self._deadline, self._reporter = clock.Deadline(settings.cycle_timeout_seconds), reporter
+        self._outbox = Outbox(ledger, bucket, spool, reporter)
+        self._tasks = BackgroundTasks(executors.background, reporter)
         self._connection = Connection(settings, ledger, spool, bucket.incidents, reporter)
         self._breaker = self._connection.breaker
         self._collector = InboundCollector(ledger, bucket, spool.inbound, spool.log, reporter)
@@ -74,10 +81,10 @@ class ReceptionCycle:
         # 4 to 6. Upload, record, publish and archive each file.
         self._upload_arrivals(open_entries, has_run_lines=bool(run and run.has_paired_lines))
 
-        report_failed_receptions(self._collector.tracker, self._bucket.incidents, self._deadline, self._reporter)
+        self._report_failed_receptions()
         with self._reporter.isolate_errors(Subject.RECEPTION):
             if not any(self._inbound.list_waiting_files()):
-                check_retorno_delay(self._ledger, self._bucket.incidents, self._reporter)
+                self._check_retorno_delay()
 
         if self._breaker.blocks_reception and self._breaker.state.block:
             self._notices.report_block(self._breaker.state.block)
@@ -113,3 +120,62 @@ class ReceptionCycle:
                 manifest = self._collector.load_provenance(arrival, has_run_lines=has_run_lines)
                 names = [name for name in arrival.list_file_names() if (arrival.name, name) not in in_outbox]
                 self._collector.remove_entries(arrival, self._uploader.upload_files(arrival, names, manifest))
+
+    def _report_failed_receptions(self) -> None:
+        """A line stays in the checkpoint until its incident is open. Only a new incident fails the cycle."""
+        checkpoint = self._collector.tracker.checkpoint
+        if not (checkpoint and checkpoint.failed_lines):
+            return
+        lines = map(parse_line, checkpoint.failed_lines)
+        # The start of a stamp is the local date.
+        unreported = {(line.file_name or "?", f"{line.result:06}-{line.stamp[:8]}"): line for line in lines}
+        for (name, occurrence), line in list(unreported.items()):
+            if self._deadline.has_expired():
+                break
+            message = text.describe_failed_reception(line.result)
+            with self._reporter.isolate_errors(name, message.text):
+                incident = build_incident(IncidentKind.REFUSED_RETORNO, name, occurrence, ". ".join(message))
+                severity = Severity.ERROR if self._bucket.incidents.open_incident(incident) else Severity.WARNING
+                self._reporter.emit_message(severity, name, message, cause=alerts.describe_refused_retorno(line.result))
+                del unreported[name, occurrence]
+        failed_lines = [line.raw for line in unreported.values()]
+        self._collector.tracker.save_checkpoint(checkpoint.replace_fields(failed_lines=failed_lines))
+
+    def _check_retorno_delay(self) -> None:
+        """The search lists the whole ledger, so it is not repeated until a send can be overdue."""
+        now, retornos = clock.get_now(), self._ledger.retornos
+        previous = retornos.read_delay_check()
+        next_check_at, reported_name = now + _MAX_RETORNO_DELAY, previous.reported_name
+        # A time beyond the upper bound was stored before the clock stepped back.
+        if previous.next_check_at and now < previous.next_check_at <= next_check_at:
+            return
+        if send := _find_unanswered_send(self._ledger, overdue_before=now - _MAX_RETORNO_DELAY):
+            sent_at, name = send
+            if now < sent_at + _MAX_RETORNO_DELAY:
+                next_check_at = min(next_check_at, sent_at + _MAX_RETORNO_DELAY)
+            elif name != reported_name:
+                reported_name = name
+                incident = build_incident(IncidentKind.NO_RETORNO, name, detail=text.NO_RETORNO.text)
+                if self._bucket.incidents.open_incident(incident):
+                    self._reporter.emit_message(Severity.ATTENTION, name, text.NO_RETORNO)
+        is_small = self._ledger.remessas.count_records() + retornos.count_records() <= _SMALL_LEDGER_SIZE
+        check = DelayCheck(next_check_at=None if is_small else next_check_at, reported_name=reported_name)
+        if check != previous:
+            retornos.write_delay_check(check)
+
+
+def _find_unanswered_send(ledger: Ledger, *, overdue_before: datetime) -> tuple[datetime, str] | None:
+    """The time and name of the oldest `transmitido` after the last retorno."""
+    latest = ledger.retornos.find_latest_record()
+    received_at = latest.registered_at if latest else None
+    records = ledger.remessas.read_valid_records(ledger.remessas.list_paths(modified_since=received_at))
+    sends = [
+        (item.concluded_at or item.registered_at, item.name) for item in records if item.status is TransferStatus.SENT
+    ]
+    sends = [send for send in sends if not received_at or send[0] > received_at]
+    if sends and received_at and min(sends)[0] <= overdue_before:
+        # A copied ledger has new modification times, so `latest` may be wrong. An incident needs every record read.
+        retornos = ledger.retornos.read_valid_records(ledger.retornos.list_paths(modified_since=received_at))
+        last_time = max((retorno.registered_at for retorno in retornos), default=received_at)
+        sends = [send for send in sends if send[0] > last_time]
+    return min(sends, default=None)

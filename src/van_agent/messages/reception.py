@@ -1,10 +1,8 @@
 """The console's account of reception."""
 
-from pathlib import Path
-
 from van_agent.domain.envelope import ReceptionInfo
 from van_agent.domain.events import Message
-from van_agent.messages.common import CHECK_LOG_SETTINGS, describe_log_files
+from van_agent.messages.common import CHECK_LOG_SETTINGS
 from van_agent.messages.connection import describe_code
 
 # Consequences, which precede the cause of an error.
@@ -24,6 +22,7 @@ WAITS_FOR_EQUAL_FILE = Message(
     "fica para o próximo ciclo, com outro arquivo de mesmo conteúdo que não pôde ser guardado"
 )
 DEADLINE_EXPIRED = Message("o ciclo esgotou o seu tempo, e o próximo continua")
+CORRUPT_CHECKPOINT = Message("{error}", "Ele foi refeito a partir das últimas 24 h do log.")
 NO_RETORNO = Message(
     "nenhum retorno chegou nas 96 h após o envio desta remessa",
     "Pergunte ao banco se ele a processou, e não a gere de novo. Para encerrar a ocorrência, veja van-agent situacao.",
@@ -43,14 +42,6 @@ def describe_failed_reception(code: int | None) -> Message:
         f"o banco tentou entregar este retorno, e a recepção falhou com o {describe_code(code)}",
         f"{remedy} Se depois disso ele não chegar, peça o reenvio ao banco.",
     )
-
-
-def describe_corrupt_checkpoint(error: Exception) -> Message:
-    return Message(str(error), "Ele foi refeito a partir das últimas 24 h do log.")
-
-
-def describe_missing_log(glob: str, directory: Path) -> Message:
-    return Message(describe_log_files([], glob, directory), CHECK_LOG_SETTINGS)
 
 
 def get_result_label(info: ReceptionInfo) -> str:

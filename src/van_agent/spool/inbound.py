@@ -37,8 +37,8 @@ class ArrivalDirectory:
     def list_file_names(self) -> list[str]:
         return files.list_file_names(self.path, missing_ok=True)
 
-    def read_manifest(self) -> ArrivalManifest | None:
-        return read_record(self._manifest_path, ArrivalManifest)
+    def read_manifest(self) -> ArrivalManifest:
+        return read_record(self._manifest_path, ArrivalManifest) or ArrivalManifest(files={})
 
     def write_manifest(self, manifest: ArrivalManifest) -> None:
         write_record(self._manifest_path, manifest)

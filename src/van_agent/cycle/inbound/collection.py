@@ -48,20 +48,15 @@ class InboundCollector:
     def __init__(
         self, ledger: Ledger, bucket: Bucket, inbound: InboundSpool, log: TransferLog, reporter: Reporter
     ) -> None:
-        self._spool, self._retornos, self._incidents, self._reporter = (
-            inbound,
-            ledger.retornos,
-            bucket.incidents,
-            reporter,
-        )
+        self._spool, self._retornos = inbound, ledger.retornos
+        self._incidents, self._reporter = bucket.incidents, reporter
         self.tracker = ProvenanceTracker(log, ledger.checkpoint, reporter)
 
     def load_checkpoint(self) -> None:
         self.tracker.load_checkpoint()
         for arrival in self._spool.list_arrivals():
             with self._reporter.isolate_errors(Subject.ARRIVALS):
-                if manifest := arrival.read_manifest():
-                    self.tracker.adopt_checkpoint(manifest.checkpoint)
+                self.tracker.adopt_checkpoint(arrival.read_manifest().checkpoint)
 
     def collect_files(self, open_entries: Collection[OutboxEntry], run: ClientRun | None = None) -> CollectionResult:
         """`run` is the one that has just ended, if any."""
@@ -74,7 +69,7 @@ class InboundCollector:
         # Report what was logged or seen, and is not there.
         known_files = previous.waiting_files if previous else {}
         if previous:
-            unmatched_lines = window.list_unmatched_receipts(inbound.names)
+            unmatched_lines = list(window.list_unmatched_receipts(inbound.names))
             self._check_logged_files(unmatched_lines, previous, is_after_run=bool(run))
         for name, known in known_files.items():
             if not inbound.may_hold_content(name, known.sha256):
@@ -129,7 +124,7 @@ class InboundCollector:
 
     def _reconcile_manifest(self, arrival: ArrivalDirectory, inbound: InboundListing, window: LogWindow) -> list[str]:
         """Return the names whose rename is still to be done, and remove the other entries that have no file."""
-        entries = _read_manifest(arrival).files
+        entries = arrival.read_manifest().files
         unmoved_names, removed_names = [], []
         for name in sorted(entries.keys() - arrival.list_file_names()):
             if not inbound.may_hold_content(name, entries[name].sha256):
@@ -145,7 +140,7 @@ class InboundCollector:
 
     def load_provenance(self, arrival: ArrivalDirectory, *, has_run_lines: bool) -> dict[str, Provenance]:
         """Record on disk, before any upload, whether the absence of a line counts against a file."""
-        manifest = _read_manifest(arrival)
+        manifest = arrival.read_manifest()
         decided = {
             name: item.replace_fields(was_log_read=has_run_lines, awaits_run=False)
             for name, item in manifest.files.items()
@@ -157,7 +152,7 @@ class InboundCollector:
 
     def remove_entries(self, arrival: ArrivalDirectory, file_names: Iterable[str]) -> None:
         """Delete an empty arrival, unless its manifest has the only copy of the checkpoint."""
-        manifest, removed_names = _read_manifest(arrival), set(file_names)
+        manifest, removed_names = arrival.read_manifest(), set(file_names)
         entries = {name: item for name, item in manifest.files.items() if name not in removed_names}
         is_needed = entries or (manifest.checkpoint and not self.tracker.is_ledger_current)
         if not (is_needed or arrival.list_file_names()):
@@ -167,17 +162,13 @@ class InboundCollector:
 
     # Missing retornos. These raise if an incident cannot be written, so that its evidence is not discarded.
 
-    def _check_logged_files(
-        self, unmatched_lines: Iterable[LogLine], previous: LogCheckpoint, *, is_after_run: bool
-    ) -> None:
+    def _check_logged_files(self, lines: Collection[LogLine], previous: LogCheckpoint, *, is_after_run: bool) -> None:
         """Before the run, a line may be of a file that the Go agent archived, or that a restored ledger forgot."""
-        lines = list(unmatched_lines)
         archived = self._spool.list_archived_copies(line.file_name for line in lines if not is_after_run)
         for line in lines:
             paths = archived.get(names.fold_case(line.file_name), ())
-            if not any(
-                _matches_receipt(path, line) and not self._predates_checkpoint(path, previous) for path in paths
-            ):
+            copies = (path for path in paths if _matches_receipt(path, line))
+            if all(self._predates_checkpoint(path, previous) for path in copies):
                 self._report_missing(line.file_name, line.stamp)
 
     def _check_seen_file(self, name: str, sha256: str | None, occurrence: str) -> None:
@@ -218,10 +209,6 @@ def _choose_timestamp(checkpoint: LogCheckpoint | None) -> datetime:
     """Two collections never share a second, or the same file arriving in both would look like a retry."""
     now, last = clock.get_now(), checkpoint.last_arrival_at if checkpoint else None
     return last + timedelta(seconds=1) if last and now <= last < now + _MAX_STAMP_LEAD else now
-
-
-def _read_manifest(arrival: ArrivalDirectory) -> ArrivalManifest:
-    return arrival.read_manifest() or ArrivalManifest(files={})
 
 
 def _matches_receipt(path: Path, line: LogLine) -> bool:

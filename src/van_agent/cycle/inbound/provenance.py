@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain import names
 from van_agent.domain.envelope import MAX_LOG_LINES
-from van_agent.domain.events import CorruptRecordError, Severity
+from van_agent.domain.events import CorruptRecordError, Message, Severity
 from van_agent.domain.log_line import LogLine, Operation, normalize_name, parse_line
 from van_agent.domain.provenance import LogCheckpoint, Provenance, drop_refused_receptions
 from van_agent.ledger.ledger import CheckpointRepository
 from van_agent.messages import reception as text
-from van_agent.messages.common import Subject
+from van_agent.messages.common import CHECK_LOG_SETTINGS, Subject, describe_log_files
 from van_agent.stcp.log import LogOffsets, TransferLog
 from van_agent.system import clock
 
@@ -106,7 +106,8 @@ class ProvenanceTracker:
         try:
             self.checkpoint = self._ledger_checkpoint = self._checkpoints.read_checkpoint()
         except CorruptRecordError as error:
-            self._reporter.emit_message(Severity.ERROR, Subject.CHECKPOINT, text.describe_corrupt_checkpoint(error))
+            message = text.CORRUPT_CHECKPOINT.fill_template(error=error)
+            self._reporter.emit_message(Severity.ERROR, Subject.CHECKPOINT, message)
 
     def adopt_checkpoint(self, checkpoint: LogCheckpoint | None) -> None:
         """Take the copy in a manifest, if it is newer."""
@@ -154,7 +155,7 @@ class ProvenanceTracker:
 
     def warn_if_log_is_missing(self) -> None:
         if self.checkpoint and not self.checkpoint.offsets:
-            message = text.describe_missing_log(self._log.glob, self._log.directory)
+            message = Message(describe_log_files([], self._log.glob, self._log.directory), CHECK_LOG_SETTINGS)
             self._reporter.emit_message(Severity.WARNING, Subject.LOG, message)
 
 

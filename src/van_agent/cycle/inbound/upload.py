@@ -5,7 +5,7 @@ publication that fails. Requests run in a pool, and one thread does the local wo
 """
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from van_agent.bucket.bucket import Bucket, RetornoUpload
 from van_agent.cycle.outbox import Outbox, build_reception_event
 from van_agent.cycle.reporter import Reporter
 from van_agent.domain.envelope import ReceptionInfo, build_envelope
-from van_agent.domain.events import AgentError, Event, Severity, StorageError
+from van_agent.domain.events import AgentError, Severity, StorageError
 from van_agent.domain.names import hash_text
 from van_agent.domain.provenance import Provenance
 from van_agent.ledger.ledger import Ledger
@@ -48,7 +48,7 @@ class RetornoUploader:
         # The key of each content that this cycle stored and has not recorded.
         self._unrecorded_keys: dict[str, str] = {}
         # Contents whose upload may have succeeded without a response. Equal files wait, so that it is stored once.
-        self._uncertain_hashes: set[str] = set()
+        self._uncertain_hashes: set[str | None] = set()
 
     def upload_files(
         self, arrival: ArrivalDirectory, names: Iterable[str], manifest: Mapping[str, Provenance]
@@ -63,36 +63,30 @@ class RetornoUploader:
                 provenances.append((name, provenance.replace_fields(sha256=sha256)))
         # A logged file goes before an unlogged one, which could otherwise have their common content quarantined.
         waiting = dict(sorted(provenances, key=lambda item: not item[1].correlates_file(sys.maxsize)))
-        recorded: list[tuple[OutboxEntry, Event]] = []
-        stored_hashes: set[str] = set()
+        published: dict[str, _StoredFile] = {}
+        stored_hashes: set[str | None] = set()
         while waiting:
             # 4 and 5. Upload and publish. Of equal files, the first goes alone, and the others find it stored.
-            futures = {
-                name: self._executor.submit(self._store_file, arrival, name, waiting[name])
-                for name in self._select_upload_batch(waiting, stored_hashes)
-            }
+            futures: dict[str, Future[_StoredFile]] = {}
+            first_names: dict[str | None, str] = {}
+            for name, item in list(waiting.items()):
+                if item.sha256 in self._uncertain_hashes:
+                    del waiting[name]
+                    self._reporter.emit_message(Severity.WARNING, name, text.WAITS_FOR_EQUAL_FILE)
+                elif item.sha256 in stored_hashes or first_names.setdefault(item.sha256, name) == name:
+                    futures[name] = self._executor.submit(self._store_file, arrival, name, item)
             for name, future in futures.items():
-                sha256 = waiting.pop(name).sha256 or ""
+                item = waiting.pop(name)
                 with self._reporter.isolate_errors(name, text.STAYS_WAITING):
-                    stored = self._wait_for_upload(future, sha256)
-                    stored_hashes.add(sha256)
-                    recorded += self._record_file(stored)
-            for name in [name for name, item in waiting.items() if item.sha256 in self._uncertain_hashes]:
-                del waiting[name]
-                self._reporter.emit_message(Severity.WARNING, name, text.WAITS_FOR_EQUAL_FILE)
+                    stored = self._wait_for_upload(future, item.sha256)
+                    stored_hashes.add(item.sha256)
+                    self._record_file(stored)
+                    if not stored.publication_error:
+                        published[name] = stored
         # 6. Archive.
-        return self._archive_files(arrival, recorded)
+        return self._archive_files(arrival, published)
 
-    def _select_upload_batch(self, waiting: Mapping[str, Provenance], stored_hashes: set[str]) -> list[str]:
-        first_names: dict[str, str] = {}
-        return [
-            name
-            for name, item in waiting.items()
-            if item.sha256 not in self._uncertain_hashes
-            and (item.sha256 in stored_hashes or first_names.setdefault(item.sha256 or "", name) == name)
-        ]
-
-    def _wait_for_upload(self, future: Future[_StoredFile], sha256: str) -> _StoredFile:
+    def _wait_for_upload(self, future: Future[_StoredFile], sha256: str | None) -> _StoredFile:
         try:
             return future.result()
         except StorageError as error:
@@ -103,7 +97,7 @@ class RetornoUploader:
 
     def _store_file(self, arrival: ArrivalDirectory, name: str, provenance: Provenance) -> _StoredFile:
         digest = files.compute_digest(arrival.path / name)
-        if provenance.sha256 not in (None, digest.sha256):
+        if provenance.sha256 != digest.sha256:
             # The lines are about other bytes, and a manual run may have brought these. Only a short file is suspect.
             is_short = bool(provenance.lines) and not provenance.correlates_file(digest.size)
             provenance = Provenance(was_log_read=is_short)
@@ -142,8 +136,7 @@ class RetornoUploader:
         # An object with no arrival ID and no record is from an earlier agent, and may still lack its envelope.
         return key, arrival_id != upload.arrival_id if arrival_id else info.causes_quarantine
 
-    def _record_file(self, stored: _StoredFile) -> list[tuple[OutboxEntry, Event]]:
-        """Return the entry and its event, unless the file must not be archived yet."""
+    def _record_file(self, stored: _StoredFile) -> None:
         entry, info = stored.entry, stored.entry.get_reception_info()
         self._unrecorded_keys[info.sha256] = info.key
         if stored.publication_error:
@@ -152,16 +145,16 @@ class RetornoUploader:
         del self._unrecorded_keys[info.sha256]
         if stored.status_key:
             self._outbox.open_quarantine_incident(entry, stored.status_key)
-        return [] if stored.publication_error else [(entry, build_reception_event(entry.name, info, stored.status_key))]
 
-    def _archive_files(self, arrival: ArrivalDirectory, recorded: Sequence[tuple[OutboxEntry, Event]]) -> list[str]:
+    def _archive_files(self, arrival: ArrivalDirectory, published: Mapping[str, _StoredFile]) -> list[str]:
         self._retornos.sync_records()
         archived_names = []
-        for entry, event in sorted(recorded, key=lambda item: item[0].name):
-            with self._reporter.isolate_errors(entry.name, text.NOT_ARCHIVED):
-                self._spool.archive_file(arrival.path / entry.name, entry.name, arrival.timestamp)
-                archived_names.append(entry.name)
-                self._reporter.emit_event(event)
+        for name, stored in sorted(published.items()):
+            with self._reporter.isolate_errors(name, text.NOT_ARCHIVED):
+                self._spool.archive_file(arrival.path / name, name, arrival.timestamp)
+                archived_names.append(name)
+                info = stored.entry.get_reception_info()
+                self._reporter.emit_event(build_reception_event(name, info, stored.status_key))
         if archived_names:
             self._spool.sync_archive()
         return archived_names
