@@ -35,10 +35,7 @@ _FLAGS = ("todos", "json", "version")
 # With two dashes, even a mistyped option. A word processor turns those into one long dash.
 _OPTION = re.compile(rf"--(\w|$)|/\?$|[-\u2010-\u2015]+({'|'.join((*_VALUE_OPTIONS, *_FLAGS))}|help|h)(=|$)")
 _MAX_VALUE_LENGTH = 2000
-_DATE_PATTERNS = (
-    r"(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.](?P<year>\d\d|\d{4})",
-    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-)
+_DATE_FORMATS = ("%d/%m/%Y", "%d/%m/%y", "%Y/%m/%d")
 # Windows cannot convert a local time outside these years.
 _YEARS = range(1971, 3000)
 
@@ -211,10 +208,8 @@ def _parse_date(options: dict[str, Any], option: str) -> date:
     value = _get_value(options, option) or "hoje"
     if (days_ago := {"hoje": 0, "ontem": 1}.get(_normalize_word(value))) is not None:
         return clock.convert_to_local(clock.get_now()).date() - timedelta(days_ago)
-    for pattern in _DATE_PATTERNS:
-        if match := re.fullmatch(pattern, value):
-            year = int(match["year"]) + (2000 if len(match["year"]) == 2 else 0)
-            with contextlib.suppress(ValueError):
-                if year in _YEARS:
-                    return date(year, int(match["month"]), int(match["day"]))
+    for date_format in _DATE_FORMATS:
+        with contextlib.suppress(ValueError):
+            if (parsed := date.strptime(re.sub(r"[-.]", "/", value), date_format)).year in _YEARS:
+                return parsed
     raise ConfigurationError(text.BAD_DATE.fill_template(option=option, value=value))

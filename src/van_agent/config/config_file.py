@@ -11,6 +11,7 @@ from dotenv.parser import Binding, parse_stream
 
 from van_agent.domain.events import ConfigurationError, Message
 from van_agent.messages import settings as text
+from van_agent.messages.common import describe_error
 
 DEFAULT_FILE_NAME = "van-agent.env"
 PATH_SUFFIXES = ("_DIR", "_EXE", "_INI", "_CA_BUNDLE")
@@ -65,7 +66,8 @@ def parse_config_file(path: Path) -> ConfigFile:
         name, value, original = (binding.key or "").upper(), (binding.value or "").strip(), binding.original.string
         line_number = binding.original.line + original[: len(original) - len(original.lstrip())].count("\n")
         if message := _find_line_error(binding, name, config.values):
-            config.errors.append(ConfigurationError(text.add_location(path, line_number, message)))
+            located_text = text.LOCATION.format(path=path, line_number=line_number, text=message.text)
+            config.errors.append(ConfigurationError(Message(located_text, message.hint)))
             config.rejected_names |= {name, *(match[0].upper() for match in JOINED_VARIABLE.finditer(original))}
         elif name:
             config.line_numbers[name] = line_number
@@ -79,7 +81,7 @@ def _read_text(path: Path) -> str:
         with path.open("rb") as source:
             data = source.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise ConfigurationError(text.describe_unreadable_file(error)) from None
+        raise ConfigurationError(text.FILE_UNREADABLE.fill_template(cause=describe_error(error).text)) from None
     if len(data) > MAX_FILE_BYTES:
         raise ConfigurationError(text.FILE_TOO_LARGE.fill_template(path=path, limit=MAX_FILE_BYTES // 1024))
     content = data.decode("utf-8-sig", "replace")

@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 
 from van_agent.domain.events import Message
-from van_agent.messages.common import describe_error
 
 # The config file.
+FILE_UNREADABLE = Message("não foi possível ler a configuração: {cause}", "Confira o caminho e quem pode lê-lo.")
+LOCATION = "{path}, linha {line_number}: {text}"
 FILE_TOO_LARGE = Message("{path} passa de {limit} KiB", "Confira se é o arquivo de configuração certo.")
 _SAVE_AS_UTF8 = "No Bloco de Notas, use Salvar como, com a codificação UTF-8."
 FILE_NOT_UTF8 = Message("{path} não está em UTF-8", _SAVE_AS_UTF8)
@@ -104,16 +105,6 @@ _CAUSES = {
     "VAN_S3_BUCKET": '"{value}" não serve; use só o nome do bucket, sem s3:// nem barras',
     "VAN_S3_REGION": '"{value}" não serve; use um nome de região, como sa-east-1',
 }
-
-
-def add_location(path: Path, line_number: int, message: Message) -> Message:
-    return Message(f"{path}, linha {line_number}: {message.text}", message.hint)
-
-
-def describe_unreadable_file(error: OSError) -> Message:
-    return Message(
-        f"não foi possível ler a configuração: {describe_error(error).text}", "Confira o caminho e quem pode lê-lo."
-    )
 
 
 def describe_sources(path: Path | None, default_path: Path | None) -> Message:
