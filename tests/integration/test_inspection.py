@@ -155,3 +155,10 @@ def test_last_envelope_decides_whether_a_retorno_is_in_quarantine(agent):
         agent.run_mode("recepcao", ENTREGAR_SEM_LOG=unlogged_names)
     assert agent.get_provenance() == {X: CORRELATED}
     assert "quarentena" not in str(agent.run_mode("conferir", "--arquivo", X, "--json").events[-1])
+
+
+def test_rejected_decision_suggests_no_typed_name_and_is_attributed_to_its_mode(agent):
+    agent.enqueue_remessas(A)
+    result = agent.run_decision("resolver", A, result="enviado")
+    assert result.exit_code == 70 and "talvez você procure" not in result.output
+    assert "diário: resolver: " in agent.run_mode("conferir", "--arquivo", A).output

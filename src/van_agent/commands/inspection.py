@@ -119,7 +119,7 @@ class _Inspection:
             entries = (
                 entry for entry in machine.ledger.journal.search_entries(self.name, since=since) if not entry.data
             )
-            last_times = {entry.text: entry.timestamp for entry in entries}
+            last_times = {f"{entry.mode}: {entry.text}": entry.timestamp for entry in entries}
             self.facts += ((timestamp, Source.JOURNAL, entry_text) for entry_text, timestamp in last_times.items())
 
     # The remessa

@@ -75,7 +75,7 @@ def suggest_names(services: Services, argument: str) -> None:
 
     def find_similar_names(source: Iterable[str]) -> list[tuple[float, str]]:
         with contextlib.suppress(AgentError, OSError):  # A suggestion is only a courtesy.
-            scores = {(_compute_similarity(folded_name, _fold_name(other)), other) for other in source}
+            scores = {(_compute_similarity(folded_name, _fold_name(other)), other) for other in source if other != name}
             return heapq.nlargest(_MAX_SIMILAR_NAMES, (item for item in scores if item[0] >= _MIN_SIMILARITY))
         return []
 

@@ -48,9 +48,7 @@ _OPERATIONS = {
 }
 _HEADLINES = {"nao-enviado": "NÃO ENVIADO", "na-fila": "NA FILA", "na-entrada": "NA ENTRADA"}
 _DO_NOT_PAY = "Não pague de novo; o retorno dirá se cada conta foi paga."
-_MARK_PAID = (
-    "Não pague de novo. No backend, a tesouraria não deve descartar a remessa, e sim dar baixa nas contas como pagas."
-)
+_MARK_PAID = "Não pague de novo. A tesouraria não deve descartar a remessa, e sim marcar as contas como pagas."
 _PAY_AGAIN = "Se as contas ainda são devidas, a tesouraria descarta a remessa no backend e gera outra."
 _ASK = "Pergunte ao banco; até a resposta, não descarte a remessa nem pague de novo."
 _ASK_AND_RECORD = f"{_ASK} Registre a resposta com van-agent resolver."
