@@ -291,12 +291,12 @@ def test_csv_cells_are_not_reinterpreted_by_excel(used_agent):
     assert (line["horario"], line["sha256"]) == (f"{sent_at:%d/%m/%Y %H:%M:%S}", compute_sha256(make_sample_content(A)))
 
 
-def test_html_is_escaped_self_contained_and_starts_with_the_totals(used_agent):
+def test_html_is_escaped_self_contained_and_starts_with_what_requires_an_operator(used_agent):
     used_agent.enqueue_remessas(B, "<script>\u202e.REM")
     used_agent.run_mode("cancelar", "--arquivo", B, "--motivo", "<b>pago</b> {{ 7 * 7 }}")
     page = write_statement(used_agent, "extrato.html")
     assert not any(part in page for part in ("<script", "<b>pago", "\u202e", "src=", "href=", "url(", "PARCIAL"))
-    parts = ["remessa <br>saiu", "&lt;script&gt;\\u202e", "<svg", compute_sha256(make_sample_content(A))]
+    parts = ["&lt;script&gt;\\u202e", "remessa <br>saiu", "<svg", compute_sha256(make_sample_content(A))]
     assert sorted(parts, key=page.index) == parts
     assert "&lt;b&gt;pago&lt;/b&gt; {{ 7 * 7 }}" in page
 
