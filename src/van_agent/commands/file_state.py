@@ -7,6 +7,7 @@ import itertools
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 from van_agent.bucket.bucket import Bucket
@@ -14,7 +15,6 @@ from van_agent.bucket.shared_records import Claim
 from van_agent.bucket.store import MAX_PAGE_SIZE
 from van_agent.cycle.outbound.admission import AdmissionAction, AdmissionDecision, Candidate, HoldHistory
 from van_agent.cycle.outbound.loader import Admitted, CandidateLoader
-from van_agent.domain.diagnosis import Conclusion, Diagnosis
 from van_agent.domain.envelope import Envelope, TransferStatus
 from van_agent.domain.events import AgentError, StorageError
 from van_agent.domain.incidents import (
@@ -30,13 +30,14 @@ from van_agent.domain.incidents import (
 from van_agent.domain.log_line import LogLine, parse_line
 from van_agent.domain.names import find_name_defect, hash_text
 from van_agent.domain.outcome import LoggedSend, SpoolTraces, classify_send_lines
+from van_agent.domain.statement import Conclusion, Diagnosis
 from van_agent.domain.storage import ObjectMetadata
 from van_agent.ledger.repository import RemessaRecord
 from van_agent.messages.common import Subject, describe_error
 from van_agent.messages.inspection import describe_admission
 from van_agent.services import Services
 from van_agent.spool.spool import SpoolSnapshot
-from van_agent.system import clock
+from van_agent.system import clock, files
 
 # Each request to a dead bucket takes three attempts, so thousands of them would take hours.
 MAX_BUCKET_FAILURES = 10
@@ -141,7 +142,7 @@ class RemessaState:
             (has_left, Diagnosis.SENT_WITHOUT_OUTCOME),
             (answer is Resolution.SENT, Diagnosis.RESOLVED_AS_SENT),
             (LoggedSend.SUCCEEDED in logged_sends, Diagnosis.PROBABLY_SENT),
-            (self.traces.outbound, Diagnosis.IN_OUTBOUND),
+            (self.traces.outbound, Diagnosis.UNDECIDED),
             (not self.is_complete, Diagnosis.SOURCES_UNAVAILABLE),
             (answer is Resolution.NOT_SENT, Diagnosis.RESOLVED_AS_NOT_SENT),
             (is_failure and (self.is_disputed or LoggedSend.INCONCLUSIVE in logged_sends), Diagnosis.IN_DOUBT),
@@ -163,6 +164,7 @@ class StateReader:
         self.machine, self.keys, self.reporter = services.machine, services.bucket.keys, services.reporter
         self._bucket, self._loader = services.bucket, CandidateLoader(services.bucket, self.machine)
         self.policy, self.executor = self._loader.policy, services.executors.start_executor(_THREAD_COUNT)
+        self.inbound = self.machine.spool.inbound if self.machine else None
         self.gaps: dict[str, None] = {}
         # Once set, no further request is made.
         self.bucket_error: StorageError | None = None
@@ -231,6 +233,10 @@ class StateReader:
         """These keys start with their time."""
         first, last = (self.keys.build_reception_prefix(clock.format_stamp(at)) if at else "" for at in (start, end))
         return (item.key for item in self.list_range(self.keys.build_reception_prefix(), first, last))
+
+    def list_waiting_retornos(self) -> Iterator[tuple[str, Path]]:
+        if self.inbound and files.stat_or_none(self.inbound.inbound_directory):
+            yield from self.inbound.list_waiting_files()
 
     def list_incident_states(self, name: str | None = None) -> list[IncidentState]:
         """Open and closed. With `name`, only those about it, at the cost of one small listing."""

@@ -1,6 +1,5 @@
 """`conferir`: everything known about one file, each fact once, and then the conclusion. It changes nothing."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Iterable
@@ -11,14 +10,14 @@ from van_agent.commands.file_state import RemessaState, StateReader, parse_execu
 from van_agent.commands.name_lookup import find_name, list_possible_names, suggest_names, suppress_invalid_key
 from van_agent.commands.verification import verify_remessa, verify_retorno
 from van_agent.domain import names
-from van_agent.domain.diagnosis import Conclusion, Diagnosis, diagnose_retorno
 from van_agent.domain.envelope import Envelope, ReceptionInfo
-from van_agent.domain.events import CorruptRecordError, Message, Severity
+from van_agent.domain.events import Message, Severity
 from van_agent.domain.incidents import IncidentKind
+from van_agent.domain.statement import Conclusion, Diagnosis, diagnose_retorno
 from van_agent.domain.storage import EnvelopeKind, classify_status_key
 from van_agent.messages import inspection as text
 from van_agent.messages.inspection import Source
-from van_agent.messages.statement import INTEGRITY, describe_decision, describe_integrity
+from van_agent.messages.statement import INTEGRITY, PROOFS, describe_decision
 from van_agent.services import Services
 from van_agent.system import clock, files
 
@@ -34,7 +33,8 @@ def inspect_file(services: Services) -> None:
     inspection.search_history()
     for timestamp, source, description in sorted(inspection.facts, key=lambda fact: fact[0]):
         data = {"horario": clock.format_iso(timestamp), "fonte": source}
-        reporter.emit_message(Severity.INFO, text.format_subject(timestamp, source), Message(description), data=data)
+        subject = f"{clock.convert_to_local(timestamp):%d/%m/%Y %H:%M:%S} {source}"
+        reporter.emit_message(Severity.INFO, subject, Message(description), data=data)
     inspection.report_integrity()
     if not (inspection.facts or reader.bucket_error):
         suggest_names(services, argument)
@@ -90,7 +90,8 @@ class _Inspection:
         else:
             return
         severity = Severity.ATTENTION if integrity.requires_operator else Severity.INFO
-        message = Message(describe_integrity(integrity.proof, integrity.sha256), integrity.note)
+        digest = f"; SHA-256 {integrity.sha256}" if integrity.sha256 else ""
+        message = Message(PROOFS[integrity.proof] + digest, integrity.note)
         self._reader.reporter.emit_message(severity, INTEGRITY, message, data={"prova": integrity.proof})
 
     def search_history(self) -> None:
@@ -116,10 +117,8 @@ class _Inspection:
             return
         with self._reader.isolate_errors(Source.JOURNAL):
             # Results and decisions have `data`, and records of their own. What only the journal has is the errors.
-            entries = (
-                entry for entry in machine.ledger.journal.search_entries(self.name, since=since) if not entry.data
-            )
-            last_times = {f"{entry.mode}: {entry.text}": entry.timestamp for entry in entries}
+            entries = machine.ledger.journal.search_entries(self.name, since=since)
+            last_times = {f"{entry.mode}: {entry.text}": entry.timestamp for entry in entries if not entry.data}
             self.facts += ((timestamp, Source.JOURNAL, entry_text) for entry_text, timestamp in last_times.items())
 
     # The remessa
@@ -138,10 +137,8 @@ class _Inspection:
         relevant = {name: listing[name]} if name in listing else {}
         if relevant and not any(incident.kind is IncidentKind.HOLD for incident, _ in incidents):
             # Only an earlier object of the same size can be an equal file, which the next cycle would admit first.
-            earlier_names = itertools.takewhile(lambda other: other != name, listing)
-            relevant = {
-                other: listing[other] for other in earlier_names if listing[other].size == listing[name].size
-            } | relevant
+            earlier = itertools.takewhile(lambda item: item[0] != name, listing.items())
+            relevant = {other: listed for other, listed in earlier if listed.size == listing[name].size} | relevant
             incidents = reader.list_open_incidents() if len(relevant) > 1 else incidents
         return next(reader.read_remessas({name: outcome}, reader.read_queue(incidents, relevant)))
 
@@ -149,15 +146,13 @@ class _Inspection:
         state, record, claim = self.state, self.state.record, self.state.claim
         self.facts += ((item.timestamp, Source.DECISION, describe_decision(item)) for item in state.decisions)
         if claim:
-            self.facts.append(
-                (claim.registered_at, Source.CLAIM, text.describe_claim(claim.machine, is_in_backup=claim.is_in_backup))
-            )
+            description = text.describe_claim(claim.machine, is_in_backup=claim.is_in_backup)
+            self.facts.append((claim.registered_at, Source.CLAIM, description))
         if claim and claim.envelope and claim.envelope is state.outcome:
             self.facts.append((claim.registered_at, Source.CLAIM, text.describe_envelope(claim.envelope, None)))
         if record and not (state.outcome and record.status in (None, state.status)):
-            self.facts.append(
-                (record.concluded_at or record.registered_at, Source.LEDGER, text.describe_record(record.status))
-            )
+            timestamp = record.concluded_at or record.registered_at
+            self.facts.append((timestamp, Source.LEDGER, text.describe_record(record.status)))
         if self._machine:
             spool = self._machine.spool
             self._add_files(Source.OUTBOUND, map(spool.outbound.outbound_directory.joinpath, state.traces.outbound))
@@ -171,9 +166,7 @@ class _Inspection:
         for prefix, listing in zip(prefixes, listings, strict=True):
             for item in listing:
                 if prefix + self.name in (item.key, names.strip_agent_suffix(item.key)):
-                    self.facts.append(
-                        (item.modified, Source.BUCKET, text.FILE.format(location=item.key, size=item.size))
-                    )
+                    self.facts.append((item.modified, Source.BUCKET, text.FILE.format(item.key, item.size)))
                     self._is_in_failed_prefix |= prefix == keys.failed
                     self._arrival_times += [item.modified] if prefix == keys.returns else []
 
@@ -186,9 +179,7 @@ class _Inspection:
                 timestamp = clock.parse_local_stamp(path.name[len(self.name) + 1 :][:14]) or timestamp
             if source in (Source.INBOUND, Source.ARCHIVE):
                 self._arrival_times.append(timestamp)
-            self.facts.append(
-                (timestamp, source, text.FILE.format(location=path, size=status.st_size if status else "?"))
-            )
+            self.facts.append((timestamp, source, text.FILE.format(path, status.st_size if status else "?")))
 
     def _add_envelope(self, key: str) -> Envelope | None:
         with self._reader.isolate_errors(Source.ENVELOPE):
@@ -201,25 +192,23 @@ class _Inspection:
         return None
 
     def _add_outbox_entries(self) -> None:
-        for path in self._machine.ledger.outbox.list_paths() if self._machine else ():
-            with contextlib.suppress(CorruptRecordError):  # The state has reported this name's own.
-                entry = self._machine.ledger.outbox.read_path(path) if self._machine else None
-                if entry and entry.name == self.name:
-                    is_published = entry.kind is EnvelopeKind.OUTCOME and self.state.published
-                    description = text.UNFINISHED if is_published else text.describe_envelope(entry.envelope, None)
-                    self.facts.append((entry.registered_at, Source.OUTBOX, description))
+        """The state has reported a corrupt entry of this name."""
+        outbox = self._machine.ledger.outbox if self._machine else None
+        for entry in outbox.read_valid_records(outbox.list_paths()) if outbox else ():
+            if entry.name == self.name:
+                is_published = entry.kind is EnvelopeKind.OUTCOME and self.state.published
+                description = text.UNFINISHED if is_published else text.describe_envelope(entry.envelope, None)
+                self.facts.append((entry.registered_at, Source.OUTBOX, description))
 
     # The retorno
 
     def _add_inbound_files(self) -> None:
-        inbound, paths = self._machine.spool.inbound if self._machine else None, []
-        if inbound and files.stat_or_none(inbound.inbound_directory):
-            waiting_paths = [path for name, path in inbound.list_waiting_files() if name == self.name]
-            self._is_in_inbound = bool(waiting_paths)
-            self._add_files(Source.INBOUND, waiting_paths)
-            paths = inbound.list_archived_copies([self.name])[names.fold_case(self.name)]
-            self._add_files(Source.ARCHIVE, (path for path in paths if path.name.startswith(self.name)))
-        self._archived_paths = paths
+        waiting_paths = [path for name, path in self._reader.list_waiting_retornos() if name == self.name]
+        self._is_in_inbound = bool(waiting_paths)
+        self._add_files(Source.INBOUND, waiting_paths)
+        inbound = self._reader.inbound
+        self._archived_paths = inbound.list_archived_copies([self.name])[names.fold_case(self.name)] if inbound else []
+        self._add_files(Source.ARCHIVE, (path for path in self._archived_paths if path.name.startswith(self.name)))
 
     def _add_receptions(self) -> None:
         """A reception's key starts with its time, so the days of the file's other traces are listed first."""

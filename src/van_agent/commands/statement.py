@@ -1,11 +1,8 @@
 """`extrato`: the files of a period, and the whole queue. It changes nothing and takes no lock."""
 
-# Only an HTML destination pays for loading Jinja.
-__lazy_modules__ = ["van_agent.output.statement_html"]
-
 import collections
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
@@ -14,18 +11,26 @@ from van_agent.commands.file_state import RemessaState, StateReader, parse_execu
 from van_agent.commands.statement_sources import PeriodSources
 from van_agent.commands.verification import Integrity, verify_remessa, verify_retorno
 from van_agent.cycle.reporter import Reporter
-from van_agent.domain.diagnosis import Diagnosis, diagnose_retorno
 from van_agent.domain.envelope import Envelope, ReceptionInfo
 from van_agent.domain.events import AgentError, ConfigurationError, Message, Severity
-from van_agent.domain.incidents import Incident, IncidentKind, find_last_answer
+from van_agent.domain.incidents import Incident, IncidentKind, OperatorDecision, find_last_answer
 from van_agent.domain.names import fold_case
-from van_agent.domain.statement import Direction, FileState, Period, Proof, Statement, StatementRow
+from van_agent.domain.statement import (
+    Diagnosis,
+    Direction,
+    FileState,
+    Period,
+    Proof,
+    Statement,
+    StatementRow,
+    diagnose_retorno,
+)
 from van_agent.domain.storage import EnvelopeKind, classify_status_key
+from van_agent.ledger.ledger import Ledger
 from van_agent.messages import statement as text
 from van_agent.messages.common import Subject
-from van_agent.messages.inspection import describe_diagnosis
-from van_agent.output.statement_csv import write_csv
-from van_agent.output.statement_html import write_html
+from van_agent.messages.inspection import SELF_EXPLANATORY_KINDS, describe_diagnosis
+from van_agent.output.statement import write_csv, write_html
 from van_agent.services import Services
 from van_agent.system import clock, files, identity
 
@@ -49,70 +54,67 @@ def deliver_statement(services: Services) -> None:
 class _StatementBuilder:
     def __init__(self, reader: StateReader, period: Period) -> None:
         self._reader, self._period, self._sources = reader, period, PeriodSources(reader, period)
-        # The envelopes by kind and key, and the keys of those that were found only in the outbox.
-        self._envelopes: dict[EnvelopeKind, dict[str, Envelope]] = {kind: {} for kind in EnvelopeKind}
-        self._unpublished_keys: set[str] = set()
+        # By key. The outbox's are of any date.
+        self._published: dict[str, Envelope] = {}
+        self._pending: dict[str, Envelope] = {}
 
     def build_statement(self) -> Statement:
         # In the order in which a file passes through them, so that a running cycle cannot take one past us.
         reader, generated_at, listing = self._reader, clock.get_now(), self._reader.listing
-        waiting_rows, pending = self._read_waiting_retornos(), self._read_outbox()
+        waiting_rows = self._read_waiting_retornos()
+        self._read_outbox()
         incidents_read = reader.executor.submit(reader.list_incident_states)
-        for key, envelope in self._sources.read_envelopes():
-            self._envelopes[classify_status_key(key)][key] = envelope
+        self._published = self._sources.read_envelopes()
         incidents_read.result()
-        outcomes = dict.fromkeys([*listing, *self._sources.recorded_names, *self._merge_outbox(pending)])
-        outcomes |= {envelope.name: None for envelope in self._envelopes[EnvelopeKind.DUPLICATE].values()}
-        outcomes |= {envelope.name: envelope for envelope in self._envelopes[EnvelopeKind.OUTCOME].values()}
+        outcomes: dict[str, Envelope | None] = dict.fromkeys([*listing, *self._sources.recorded_names])
+        for key, envelope in [*self._pending.items(), *self._published.items()]:
+            if classify_status_key(key) is EnvelopeKind.OUTCOME:
+                outcomes[envelope.name] = self._published.get(key)
+            elif not envelope.reception_info:
+                outcomes.setdefault(envelope.name)
         incidents = reader.list_open_incidents()
         rows = self._build_remessa_rows(reader.read_remessas(outcomes, reader.read_queue(incidents)))
-        rows += self._build_retorno_rows(waiting_rows, pending)
+        rows += self._build_retorno_rows(waiting_rows)
         rows.sort(key=lambda row: (row.timestamp, row.name))
         other_incidents = _attach_incidents(rows, [incident for incident, _ in incidents])
         machine_name, gaps = identity.get_machine_name(), list(reader.gaps)
         return Statement(self._period, generated_at, machine_name, not reader.machine, rows, other_incidents, gaps)
 
-    def _read_outbox(self) -> dict[str, Envelope]:
-        """Every entry, whatever its date."""
-        pending = {}
-        with self._reader.isolate_errors(Subject.OUTBOX):
-            for path in self._reader.machine.ledger.outbox.list_paths() if self._reader.machine else ():
-                with self._reader.isolate_errors(Subject.OUTBOX):
-                    if self._reader.machine and (entry := self._reader.machine.ledger.outbox.read_path(path)):
-                        pending[next(self._reader.keys.generate_status_keys(entry.key))] = entry.envelope
-        return pending
+    def _read_outbox(self) -> None:
+        if machine := self._reader.machine:
+            with self._reader.isolate_errors(Subject.OUTBOX):
+                for path in machine.ledger.outbox.list_paths():
+                    with self._reader.isolate_errors(Subject.OUTBOX):
+                        if entry := machine.ledger.outbox.read_path(path):
+                            self._pending[next(self._reader.keys.generate_status_keys(entry.key))] = entry.envelope
 
-    def _merge_outbox(self, pending: Mapping[str, Envelope]) -> list[str]:
-        """Add the stamped envelopes that are not published, and return the names of the outcomes."""
-        for key, envelope in pending.items():
-            if (kind := classify_status_key(key)) is not EnvelopeKind.OUTCOME:
-                published = self._envelopes[kind].get(key)
-                if not published or published.reception_info != envelope.reception_info:
-                    # Two retornos of one name and second share a key until the second is published under the next.
-                    self._unpublished_keys.add(key := f"{key} " if published else key)
-                    self._envelopes[kind][key] = envelope
-        return [envelope.name for envelope in pending.values() if not envelope.reception_info]
+    def _list_envelopes(self, kind: EnvelopeKind) -> Iterator[tuple[str | None, Envelope]]:
+        """Each with its key, or with None if only the outbox has it."""
+        yield from (item for item in self._published.items() if classify_status_key(item[0]) is kind)
+        for key, envelope in self._pending.items():
+            # Two retornos of one name and second share a key until the second is published under the next.
+            is_published = key in self._published and self._published[key].reception_info == envelope.reception_info
+            if classify_status_key(key) is kind and not is_published:
+                yield None, envelope
 
     # Remessas
 
     def _build_remessa_rows(self, states: Iterator[RemessaState]) -> list[StatementRow]:
-        duplicate_keys = collections.defaultdict(list)
-        for key, envelope in self._envelopes[EnvelopeKind.DUPLICATE].items():
-            duplicate_keys[envelope.name].append(key)
+        duplicates = collections.defaultdict(list)
+        for key, envelope in self._list_envelopes(EnvelopeKind.DUPLICATE):
+            duplicates[envelope.name].append((key, envelope))
+        is_stopped = bool(self._reader.listing) and self._is_sending_stopped()
 
         def build_rows(state: RemessaState) -> list[StatementRow]:
-            rows = [self._build_outcome_row(state), self._build_queued_row(state, is_stopped=is_stopped)]
-            for key in duplicate_keys.get(state.name, ()):
-                row = self._build_envelope_row(key, Direction.REMESSA, FileState.DUPLICATE, state.diagnosis)
-                row.add_note(text.describe_repeated_name(state.diagnosis.conclusion))
-                rows.append(row)
-            results = [item.resolution for item in state.decisions if item.resolution]
-            for row in filter(None, rows):
-                row.decisions = tuple(text.describe_decision(item, has_time=True) for item in state.decisions)
-                row.resolution = results[-1] if results else None
-            return list(filter(None, rows))
+            queued_row = self._build_queued_row(state, is_stopped=is_stopped)
+            rows = list(filter(None, [self._build_outcome_row(state), queued_row]))
+            for key, envelope in duplicates.get(state.name, ()):
+                rows.append(_build_envelope_row(key, envelope, FileState.DUPLICATE, state.diagnosis))
+                rows[-1].add_note(text.describe_repeated_name(state.diagnosis.conclusion))
+            for row in rows:
+                _add_decisions(row, state.decisions)
+            return rows
 
-        is_stopped = bool(self._reader.listing) and self._is_sending_stopped()
         return [row for rows in self._reader.executor.map(build_rows, states, buffersize=64) for row in rows]
 
     def _is_sending_stopped(self) -> bool:
@@ -130,9 +132,7 @@ class _StatementBuilder:
         is_unfinished = state.pending or (state.queued and not state.is_queued_again)
         if not (state.status and (is_unfinished or (timestamp and self._period.contains_time(timestamp)))):
             return None
-        row = StatementRow(
-            state.name, timestamp or clock.get_now(), Direction.REMESSA, FileState(state.status), diagnosis
-        )
+        row = StatementRow(state.name, timestamp or clock.get_now(), FileState(state.status), diagnosis)
         is_acted_on = diagnosis is Diagnosis.SENT_DESPITE_OUTCOME and find_last_answer(state.decisions)
         if diagnosis is not Diagnosis.SENT:
             note = text.describe_outcome(diagnosis, state.outcome)
@@ -156,69 +156,53 @@ class _StatementBuilder:
         if not (timestamp := queued.modified if queued else state.record and state.record.registered_at):
             return None
         file_state = FileState.HELD if diagnosis is Diagnosis.HELD else FileState.QUEUED
-        row = StatementRow(state.name, timestamp, Direction.REMESSA, file_state, diagnosis)
+        row = StatementRow(state.name, timestamp, file_state, diagnosis)
         row.size, row.sha256 = (queued.size, queued.sha256) if queued else (None, state.recorded_sha256)
         if state.status:
             row.is_repetition = True
             row.add_note(text.describe_repeated_name(diagnosis.conclusion), requires_operator=True)
-        elif diagnosis is Diagnosis.QUEUED:
-            row.add_note(text.WAITS_FOR_STOP if is_stopped else text.WILL_BE_SENT, requires_operator=is_stopped)
-        else:
+        elif diagnosis is not Diagnosis.QUEUED:
             reason = self._reader.describe_admission(state)
             row.add_note(" ".join(describe_diagnosis(diagnosis, reason)), requires_operator=True)
-        return row
-
-    def _build_envelope_row(
-        self, key: str, direction: Direction, state: FileState, diagnosis: Diagnosis
-    ) -> StatementRow:
-        envelope = self._envelopes[classify_status_key(key)][key]
-        row = StatementRow(
-            envelope.name, parse_execution_time(envelope) or clock.get_now(), direction, state, diagnosis
-        )
-        row.status_key, row.is_repetition = key, state is FileState.DUPLICATE
-        if key in self._unpublished_keys:
-            row.add_note(text.UNPUBLISHED, requires_operator=True)
+        elif is_stopped:
+            row.add_note(text.WAITS_FOR_STOP, requires_operator=True)
         return row
 
     # Retornos
 
     def _read_waiting_retornos(self) -> list[StatementRow]:
-        inbound, rows = self._reader.machine.spool.inbound if self._reader.machine else None, []
+        rows = []
         with self._reader.isolate_errors(Subject.INBOUND):
-            for name, path in (
-                inbound.list_waiting_files() if inbound and files.stat_or_none(inbound.inbound_directory) else ()
-            ):
+            for name, path in self._reader.list_waiting_retornos():
                 # A running cycle may have just moved it.
                 with self._reader.isolate_errors(name), contextlib.suppress(FileNotFoundError):
                     timestamp = datetime.fromtimestamp(max(0, int((status := path.stat()).st_mtime)), UTC)
-                    row = StatementRow(
-                        name, timestamp, Direction.RETORNO, FileState.QUEUED, Diagnosis.IN_INBOUND, status.st_size
-                    )
+                    row = StatementRow(name, timestamp, FileState.QUEUED, Diagnosis.IN_INBOUND, status.st_size)
                     row.add_note(text.WAITING_RETORNO, requires_operator=True)
                     rows.append(row)
                     row.sha256 = files.compute_sha256(path)
         return rows
 
-    def _build_retorno_rows(
-        self, waiting_rows: Sequence[StatementRow], pending: Mapping[str, Envelope]
-    ) -> list[StatementRow]:
+    def _build_retorno_rows(self, waiting_rows: Sequence[StatementRow]) -> list[StatementRow]:
         reader, waiting, stored = self._reader, {(row.name, row.sha256): row for row in waiting_rows}, []
-        for key, envelope in self._envelopes[EnvelopeKind.RECEPTION].items():
+        for key, envelope in self._list_envelopes(EnvelopeKind.RECEPTION):
             if info := envelope.reception_info:
                 state = FileState.DUPLICATE if info.is_duplicate else FileState.RECEIVED
-                row = self._build_envelope_row(key, Direction.RETORNO, state, diagnose_retorno(info))
-                row.notes += text.describe_reception(info, row.diagnosis)
-                if key.rstrip() in pending and (row.name, info.sha256) in waiting:
+                row = _build_envelope_row(key, envelope, state, diagnose_retorno(info))
+                if info.is_duplicate:
+                    row.add_note(text.SAME_CONTENT.format(key=info.key))
+                if row.diagnosis is not Diagnosis.RECEIVED:
+                    row.add_note(" ".join(describe_diagnosis(row.diagnosis)))
+                if (not key or key in self._pending) and (row.name, info.sha256) in waiting:
                     del waiting[row.name, info.sha256]
                     row.diagnosis = Diagnosis.IN_INBOUND
                 stored.append((row, info))
-        if reader.gaps:
+        if reader.gaps and reader.machine:
             with reader.isolate_errors(Subject.LEDGER):
-                stored += self._read_recorded_retornos({info.sha256 for _, info in stored})
+                stored += self._read_recorded_retornos(reader.machine.ledger, {info.sha256 for _, info in stored})
         copies: dict[str, list[Path]] | None = None
         with reader.isolate_errors(Subject.ARCHIVE):
-            inbound = reader.machine.spool.inbound if reader.machine else None
-            copies = inbound.list_archived_copies(row.name for row, _ in stored) if inbound else {}
+            copies = reader.inbound.list_archived_copies(row.name for row, _ in stored) if reader.inbound else {}
 
         def verify_row(item: tuple[StatementRow, ReceptionInfo]) -> StatementRow:
             row, info = item
@@ -228,21 +212,30 @@ class _StatementBuilder:
 
         return [*reader.map_items(verify_row, stored), *waiting.values()]
 
-    def _read_recorded_retornos(self, listed_hashes: set[str]) -> Iterator[tuple[StatementRow, ReceptionInfo]]:
-        retornos = self._reader.machine.ledger.retornos if self._reader.machine else None
-        for path in retornos.list_paths(modified_since=self._sources.start) if retornos else ():
+    def _read_recorded_retornos(
+        self, ledger: Ledger, listed_hashes: set[str]
+    ) -> Iterator[tuple[StatementRow, ReceptionInfo]]:
+        for path in ledger.retornos.list_paths(modified_since=self._sources.start):
             with self._reader.isolate_errors(Subject.LEDGER):
-                record = retornos.read_path(path) if retornos and path.stem not in listed_hashes else None
+                record = None if path.stem in listed_hashes else ledger.retornos.read_path(path)
                 if record and record.state == "done" and self._period.contains_time(record.registered_at):
-                    row = StatementRow(
-                        record.name,
-                        record.registered_at,
-                        Direction.RETORNO,
-                        FileState.RECEIVED,
-                        Diagnosis.RECEIVED_UNVERIFIED,
-                    )
+                    info = ReceptionInfo(record.sha256, record.key, is_correlated=False, was_log_read=False)
+                    row = StatementRow(record.name, record.registered_at, FileState.RECEIVED, diagnose_retorno(info))
                     row.add_note(text.FROM_LEDGER)
-                    yield row, ReceptionInfo(record.sha256, record.key, is_correlated=False, was_log_read=False)
+                    yield row, info
+
+
+def _build_envelope_row(key: str | None, envelope: Envelope, state: FileState, diagnosis: Diagnosis) -> StatementRow:
+    row = StatementRow(envelope.name, parse_execution_time(envelope) or clock.get_now(), state, diagnosis)
+    row.status_key, row.is_repetition = key, state is FileState.DUPLICATE
+    if not key:
+        row.add_note(text.UNPUBLISHED, requires_operator=True)
+    return row
+
+
+def _add_decisions(row: StatementRow, decisions: Sequence[OperatorDecision]) -> None:
+    row.decisions = tuple(text.describe_decision(item, has_time=True) for item in decisions)
+    row.resolution = next((item.resolution for item in reversed(decisions) if item.resolution), None)
 
 
 def _add_integrity(row: StatementRow, integrity: Integrity) -> StatementRow:
@@ -262,7 +255,8 @@ def _attach_incidents(rows: Sequence[StatementRow], incidents: Sequence[Incident
         if not (row := remessas.get(incident.name) if is_about_outcome else rows_by_key.get(incident.occurrence)):
             other_incidents.append(incident)
         elif row.state is not FileState.HELD or incident.kind is not IncidentKind.HOLD:
-            row.add_note(text.describe_incident(incident, has_row=True), requires_operator=True)
+            note = text.INCIDENT_OPEN if incident.kind in SELF_EXPLANATORY_KINDS else text.describe_incident(incident)
+            row.add_note(note, requires_operator=True)
     return other_incidents
 
 
@@ -288,32 +282,23 @@ def _emit_statement(statement: Statement, reporter: Reporter, *, includes_rows: 
     for row in statement.rows:
         if includes_rows or row.requires_operator:
             severity = Severity.ATTENTION if row.requires_operator else Severity.INFO
-            reporter.emit_message(
-                severity, row.name, text.describe_row(row), data=row.to_columns() | {"categoria": row.category}
-            )
+            data = row.to_columns() | {"categoria": row.category}
+            reporter.emit_message(severity, row.name, text.describe_row(row), data=data)
     for incident in statement.other_incidents:
-        message, fields = (
-            Message(text.describe_incident(incident)),
-            {"arquivo": incident.name, "ocorrencia": incident.kind},
-        )
-        reporter.emit_message(Severity.ATTENTION, incident.name, message, data=fields)
+        data = {"arquivo": incident.name, "ocorrencia": incident.kind}
+        reporter.emit_message(Severity.ATTENTION, incident.name, Message(text.describe_incident(incident)), data=data)
 
     totals: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for row in statement.rows:
         totals[row.direction][row.state] += 1
     start_date, end_date = (day.isoformat() for day in statement.period)
     data = {"de": start_date, "ate": end_date, "parcial": bool(statement.gaps), "totais": totals}
+    conclusions = (row.diagnosis.conclusion for row in statement.rows if not row.is_repetition)
+    data["conclusoes"] = collections.Counter(conclusions)
     items = [f"{count} {label}" for _, count, label in text.list_totals(statement)]
-    conclusions = collections.Counter(row.diagnosis.conclusion for row in statement.rows if not row.is_repetition)
-    reporter.emit_message(
-        Severity.INFO,
-        text.TOTALS,
-        text.describe_totals(statement),
-        data=data | {"conclusoes": conclusions},
-        items=items,
-    )
+    reporter.emit_message(Severity.INFO, text.TOTALS, text.describe_totals(statement), data=data, items=items)
     if proofs := statement.count_rows("proof"):
         severity = Severity.ATTENTION if proofs[Proof.DIFFERS] else Severity.INFO
-        reporter.emit_message(severity, text.INTEGRITY, text.describe_proofs(proofs))
+        reporter.emit_message(severity, text.INTEGRITY, Message(text.describe_proofs(proofs)))
     if statement.gaps:
         reporter.emit_message(Severity.WARNING, text.STATEMENT, text.PARTIAL)

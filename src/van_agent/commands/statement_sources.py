@@ -1,7 +1,7 @@
 """Finds the envelopes and the ledger records of a period, without reading years of envelopes."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime, time, timedelta
 
 from van_agent.commands.file_state import StateReader, parse_execution_time
@@ -32,7 +32,7 @@ class PeriodSources:
         self._earlier_names: set[str] = set()
         self._has_older_envelope = False
 
-    def read_envelopes(self) -> Iterator[tuple[str, Envelope]]:
+    def read_envelopes(self) -> dict[str, Envelope]:
         """By key: those of the period, and the outcomes of queued names. They lack the parts that no row needs."""
         reader, keys = self._reader, []
         late_names: set[str] = set()
@@ -55,7 +55,7 @@ class PeriodSources:
             keys += map(reader.keys.build_outcome_key, self._filter_late_names(late_names))
         with reader.isolate_errors(Subject.BUCKET):
             keys += receptions.result()
-        return filter(None, reader.map_items(self._read_envelope, sorted(keys)))
+        return dict(filter(None, reader.map_items(self._read_envelope, sorted(keys))))
 
     def _read_ledger(self) -> None:
         if not self._reader.machine:
@@ -100,10 +100,8 @@ class PeriodSources:
                     on_name(item.key[len(prefix) : -len(".json")], item.modified)
 
         # The backend's names have the day of the month after their first dot. Any bounds would cover every key.
-        first, receptions = (
-            next(self._reader.bucket.store.list_objects(prefix, page_size=1), None),
-            f"{prefix}recepcao-",
-        )
+        first = next(self._reader.bucket.store.list_objects(prefix, page_size=1), None)
+        receptions = f"{prefix}recepcao-"
         stem = prefix + first.key.removeprefix(prefix).partition(".")[0] if first else receptions
         bounds = [bound for day in _SPLIT_DAYS if (bound := f"{stem}.{day}") < receptions]
         # "." follows "-".
@@ -117,9 +115,8 @@ class PeriodSources:
             kind, timestamp = classify_status_key(key), parse_execution_time(envelope)
             if not (timestamp and envelope.name) or (kind is EnvelopeKind.RECEPTION) != bool(envelope.reception_info):
                 raise CorruptRecordError(storage_text.CORRUPT_OBJECT.fill_template(key=key))
-            if self._period.contains_time(timestamp) or (
-                kind is EnvelopeKind.OUTCOME and envelope.name in self._reader.listing
-            ):
+            is_queued = kind is EnvelopeKind.OUTCOME and envelope.name in self._reader.listing
+            if is_queued or self._period.contains_time(timestamp):
                 is_success = envelope.status in (TransferStatus.SENT, TransferStatus.RECEIVED)
                 return key, envelope._replace(text="", detail="", log_lines=()) if is_success else envelope
         return None

@@ -1,4 +1,4 @@
-"""A statement: the files of a period, and whatever is still waiting."""
+"""What the evidence about one file shows, and the statement that lists it for the files of a period."""
 
 import collections
 import dataclasses
@@ -7,9 +7,62 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from typing import NamedTuple
 
-from van_agent.domain.diagnosis import Diagnosis
+from van_agent.domain.envelope import ReceptionInfo
 from van_agent.domain.incidents import Incident, Resolution
 from van_agent.system import clock
+
+
+class Conclusion(enum.StrEnum):
+    SENT = "enviado"
+    NOT_SENT = "nao-enviado"
+    UNKNOWN = "desconhecido"
+    QUEUED = "na-fila"
+    RECEIVED = "recebido"
+    IN_INBOUND = "na-entrada"
+
+
+class Diagnosis(enum.Enum):
+    """Each value is the conclusion, and then what tells it from the others."""
+
+    SENT = Conclusion.SENT, "outcome"
+    SENT_DESPITE_OUTCOME = Conclusion.SENT, "other outcome"
+    SENT_WITHOUT_OUTCOME = Conclusion.SENT, "no outcome"
+    SENT_AND_IN_OUTBOUND = Conclusion.SENT, "outbound"
+    RESOLVED_AS_SENT = Conclusion.SENT, "answer"
+    NOT_SENT = Conclusion.NOT_SENT, "outcome"
+    CANCELLED = Conclusion.NOT_SENT, "cancellation"
+    RESOLVED_AS_NOT_SENT = Conclusion.NOT_SENT, "answer"
+    UNUSABLE_KEY = Conclusion.NOT_SENT, "name"
+    QUEUED = Conclusion.QUEUED, "send"
+    HELD = Conclusion.QUEUED, "hold"
+    UNSENDABLE = Conclusion.QUEUED, "refusal"
+    IN_INBOUND = Conclusion.IN_INBOUND, "waiting"
+    RECEIVED = Conclusion.RECEIVED, "correlated"
+    RECEIVED_UNVERIFIED = Conclusion.RECEIVED, "unknown provenance"
+    QUARANTINED = Conclusion.RECEIVED, "quarantine"
+    PROBABLY_SENT = Conclusion.UNKNOWN, "log"
+    IN_DOUBT = Conclusion.UNKNOWN, "outcome"
+    UNVERIFIED_FAILURE = Conclusion.UNKNOWN, "no claim"
+    UNDECIDED = Conclusion.UNKNOWN, "intent"
+    TRACES_ONLY = Conclusion.UNKNOWN, "traces"
+    SOURCES_UNAVAILABLE = Conclusion.UNKNOWN, "error"
+    NO_TRACE = Conclusion.UNKNOWN, "nothing"
+
+    @property
+    def conclusion(self) -> Conclusion:
+        return self.value[0]
+
+    @property
+    def requires_operator(self) -> bool:
+        """A `falha` needs a person only while its incident is open."""
+        normal = Diagnosis.SENT, Diagnosis.RESOLVED_AS_SENT, Diagnosis.QUEUED, Diagnosis.RECEIVED
+        return self.conclusion is not Conclusion.NOT_SENT and self not in normal
+
+
+def diagnose_retorno(info: ReceptionInfo) -> Diagnosis:
+    if info.is_correlated:
+        return Diagnosis.RECEIVED
+    return Diagnosis.QUARANTINED if info.causes_quarantine else Diagnosis.RECEIVED_UNVERIFIED
 
 
 class Direction(enum.StrEnum):
@@ -47,7 +100,6 @@ class Period(NamedTuple):
 class StatementRow:
     name: str
     timestamp: datetime
-    direction: Direction
     state: FileState
     diagnosis: Diagnosis
     size: int | None = None
@@ -63,13 +115,17 @@ class StatementRow:
     status_key: str | None = None
 
     @property
+    def direction(self) -> Direction:
+        is_retorno = self.diagnosis.conclusion in (Conclusion.RECEIVED, Conclusion.IN_INBOUND)
+        return Direction.RETORNO if is_retorno else Direction.REMESSA
+
+    @property
     def category(self) -> str:
         """The conclusion, with the distinctions that treasury needs."""
         if self.is_repetition:
             return FileState.DUPLICATE
-        return {Diagnosis.CANCELLED: "cancelada", Diagnosis.HELD: FileState.HELD}.get(
-            self.diagnosis, self.diagnosis.conclusion
-        )
+        categories: dict[Diagnosis, str] = {Diagnosis.CANCELLED: "cancelada", Diagnosis.HELD: FileState.HELD}
+        return categories.get(self.diagnosis, self.diagnosis.conclusion)
 
     def add_note(self, note: str, *, requires_operator: bool = False) -> None:
         # Notes are shown in one paragraph, and a `detalhe` may end with free text.

@@ -1,18 +1,16 @@
 """The facts that `conferir` lists, and each diagnosis with its advice, which `extrato` shows too."""
 
 import enum
-from datetime import datetime
 
-from van_agent.domain.diagnosis import Diagnosis
 from van_agent.domain.envelope import Envelope, RefusalReason, TransferStatus
 from van_agent.domain.events import Message
 from van_agent.domain.incidents import Hold, IncidentKind
 from van_agent.domain.log_line import LogLine, Operation
 from van_agent.domain.names import NameDefect
+from van_agent.domain.statement import Diagnosis
 from van_agent.messages import details, incidents, transmission
 from van_agent.messages.common import CHECK_LOG_SETTINGS, MOVE_MANUALLY
 from van_agent.messages.connection import describe_code
-from van_agent.system import clock
 
 
 class Source(enum.StrEnum):
@@ -35,7 +33,7 @@ class Source(enum.StrEnum):
 CONCLUSION = "conclusão"
 SIMILAR_NAMES = "nomes parecidos"
 SIMILAR_NAMES_FOUND = Message("talvez você procure um destes")
-FILE = "{location} ({size} bytes)"
+FILE = "{} ({} bytes)"
 UNFINISHED = "falta o próximo ciclo concluir este desfecho"
 # The incidents whose description would repeat the outcome or the conclusion.
 SELF_EXPLANATORY_KINDS = IncidentKind.FAILURE, IncidentKind.REVIEW, IncidentKind.HOLD, IncidentKind.QUARANTINED_RETORNO
@@ -91,18 +89,14 @@ _DIAGNOSES = {
         "Ninguém pode tirá-lo de lá: peça ao banco que o reenvie.",
     ),
     Diagnosis.PROBABLY_SENT: ("É provável que tenha saído: o log registra um envio com sucesso", _ASK_AND_RECORD),
-    Diagnosis.IN_OUTBOUND: (
-        "Está na SAÍDA, e pode ter saído ou ainda sair",
-        "Não rode o cliente; espere o próximo ciclo e repita a consulta.",
-    ),
     Diagnosis.IN_DOUBT: ("Pode ter saído, e nada aqui prova que saiu nem que não saiu", _ASK_AND_RECORD),
     Diagnosis.UNVERIFIED_FAILURE: (
         "Consta como falha de um agente antigo, que chegou a publicar falha para arquivos pagos",
         "Não pague de novo antes de consultar a máquina do agente ou o banco.",
     ),
     Diagnosis.UNDECIDED: (
-        "O envio começou e ainda não tem desfecho: pode ter saído",
-        "Não pague de novo; espere o desfecho.",
+        "O envio começou, ou o arquivo está na SAÍDA: pode ter saído, ou ainda sair",
+        "Não pague de novo nem rode o cliente; espere o próximo ciclo e repita a consulta.",
     ),
     Diagnosis.TRACES_ONLY: (
         "Há vestígios deste nome, mas nenhum envelope",
@@ -135,10 +129,6 @@ def describe_admission(
     if isinstance(reason, Hold):
         return transmission.describe_hold_reasons(reason)
     return transmission.NAME_DEFECTS[reason] if reason else ""
-
-
-def format_subject(timestamp: datetime, source: Source) -> str:
-    return f"{clock.convert_to_local(timestamp):%d/%m/%Y %H:%M:%S} {source}"
 
 
 def describe_log_line(line: LogLine) -> str:

@@ -1,16 +1,15 @@
 """The rows, totals and errors of `extrato`. The HTML page has its own text, in its template."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from van_agent.domain.diagnosis import Conclusion, Diagnosis
-from van_agent.domain.envelope import Envelope, ReceptionInfo
+from van_agent.domain.envelope import Envelope
 from van_agent.domain.events import Message
 from van_agent.domain.incidents import Incident, OperatorDecision
-from van_agent.domain.statement import Period, Proof, Statement, StatementRow
+from van_agent.domain.statement import Conclusion, Diagnosis, Period, Proof, Statement, StatementRow
 from van_agent.messages import incidents
-from van_agent.messages.common import describe_error, format_local_time
-from van_agent.messages.inspection import SELF_EXPLANATORY_KINDS, describe_diagnosis
+from van_agent.messages.common import describe_error, format_list, format_local_time
+from van_agent.messages.inspection import describe_diagnosis
 
 STATEMENT = "extrato"
 TOTALS = "totais"
@@ -19,7 +18,6 @@ PARTIAL_LABEL = "EXTRATO PARCIAL"
 PARTIAL = Message(
     "PARCIAL: nem tudo pôde ser lido, e um arquivo que falta aqui pode ter saído", "Resolva os erros acima e repita."
 )
-UNREADABLE = "Um arquivo que falta aqui pode ter saído. Não foi possível ler: {gaps}"
 ENVELOPE_GONE = Message(
     "o registro tem este desfecho, mas o bucket não tem {key}",
     "Confira VAN_S3_BUCKET e VAN_S3_PREFIX_STATUS, e se uma regra de ciclo de vida apaga envelopes.",
@@ -42,12 +40,13 @@ CATEGORIES = {
 PROOFS: dict[str, str] = {Proof.MATCHES: "íntegras", Proof.DIFFERS: "ALTERADAS", Proof.ABSENT: "não conferidas"}
 TABLE_HEADINGS = "conclusão", "horário", "estado", "cópias", "bytes", "arquivo"
 
-WILL_BE_SENT = "Ainda não saiu; será enviada."
 WAITS_FOR_STOP = "Ainda não saiu; espera o fim da pausa ou do bloqueio."
+INCIDENT_OPEN = "A ocorrência continua aberta."
 UNPUBLISHED = "Falta confirmar a publicação do envelope, e o backend pode não saber disto."
 UNFINISHED = "Falta o próximo ciclo mover o arquivo."
 FROM_LEDGER = "Segundo o registro desta máquina; o envelope não foi lido."
 WAITING_RETORNO = "Chegou a esta máquina, e falta concluir a sua recepção."
+SAME_CONTENT = "Mesmo conteúdo de {key}."
 COPY_DIFFERS = "Descubra quem alterou esta cópia, cujo SHA-256 não é o registrado: {copies}."
 COPIES_DISAGREE = "Não há SHA-256 registrado, e as cópias diferem entre si."
 HASH_NOT_RECORDED = "SHA-256 da cópia de hoje; nenhum foi registrado."
@@ -57,25 +56,16 @@ NOT_VERIFIED = "Nem todas as cópias puderam ser conferidas."
 
 def describe_outcome(diagnosis: Diagnosis, outcome: Envelope | None) -> str:
     """The envelope's `detalhe` has the cause, but its advice is obsolete once more is known."""
-    is_detail_current = (diagnosis, outcome and outcome.status) in (
-        (Diagnosis.NOT_SENT, "falha"),
-        (Diagnosis.IN_DOUBT, "revisao"),
-    )
-    return outcome.detail if outcome and is_detail_current else " ".join(describe_diagnosis(diagnosis))
+    if outcome and (diagnosis, outcome.status) in ((Diagnosis.NOT_SENT, "falha"), (Diagnosis.IN_DOUBT, "revisao")):
+        return outcome.detail
+    return " ".join(describe_diagnosis(diagnosis))
 
 
 def describe_repeated_name(conclusion: Conclusion) -> str:
     return f"O nome voltou à fila, e esta repetição não é enviada. A remessa original {CATEGORIES[conclusion][0]}."
 
 
-def describe_reception(info: ReceptionInfo, diagnosis: Diagnosis) -> tuple[str, ...]:
-    notes = (f"Mesmo conteúdo de {info.key}.",) if info.is_duplicate else ()
-    return notes if diagnosis is Diagnosis.RECEIVED else (*notes, *describe_diagnosis(diagnosis))
-
-
-def describe_incident(incident: Incident, *, has_row: bool = False) -> str:
-    if has_row and incident.kind in SELF_EXPLANATORY_KINDS:
-        return "A ocorrência continua aberta."
+def describe_incident(incident: Incident) -> str:
     opened_at = format_local_time(incident.timestamp)
     return f"Ocorrência {incident.kind}, aberta em {opened_at}: {incidents.DESCRIPTIONS[incident.kind]}."
 
@@ -90,6 +80,10 @@ def describe_row(row: StatementRow) -> Message:
     facts = f"{row.direction}, {row.state}, {format_local_time(row.timestamp)}, cópias {PROOFS[row.proof]}"
     notes = [*row.notes, *(f"Decisão: {decision}" for decision in row.decisions[-1:])]
     return Message(f"{CATEGORIES[row.category][0]} ({facts})", " ".join(notes))
+
+
+def describe_gaps(gaps: Sequence[str]) -> str:
+    return f"Um arquivo que falta aqui pode ter saído. Não foi possível ler: {format_list(gaps, limit=5)}"
 
 
 def describe_period(period: Period) -> str:
@@ -113,14 +107,8 @@ def list_totals(statement: Statement) -> list[tuple[str, str, str]]:
     ]
 
 
-def describe_proofs(counts: Mapping[str, int]) -> Message:
-    return Message(
-        "; ".join(f"{label} em {format_number(counts[proof])}" for proof, label in PROOFS.items() if counts[proof])
-    )
-
-
-def describe_integrity(proof: Proof, sha256: str | None) -> str:
-    return PROOFS[proof] + (f"; SHA-256 {sha256}" if sha256 else "")
+def describe_proofs(counts: Mapping[str, int]) -> str:
+    return "; ".join(f"{label} em {format_number(counts[proof])}" for proof, label in PROOFS.items() if counts[proof])
 
 
 def describe_write_failure(path: Path, error: OSError) -> Message:

@@ -14,7 +14,7 @@ from rich.text import Text
 from van_agent.domain.events import Event, Severity
 from van_agent.messages import common as text
 from van_agent.output.console import LABEL_WIDTH, PlainConsole, escape_unprintable, format_fact, list_visible_items
-from van_agent.output.statement_table import HINT_INDENT, format_row
+from van_agent.output.statement import HINT_INDENT, format_row
 
 # Only the 16 colours that a legacy Windows console has. No colour carries a meaning that the words lack.
 _SEVERITY_STYLES = {
