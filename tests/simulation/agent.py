@@ -59,7 +59,7 @@ def install_seams(environment):
     os_calls = {name: _bind_to_disk(name) for name in ("stat", "scandir", "makedirs", "fsync", "unlink", "rmdir")}
     replacements = {
         files: {
-            "os": SimpleNamespace(path=os.path, strerror=os.strerror, **os_calls),
+            "os": SimpleNamespace(path=os.path, SEEK_END=os.SEEK_END, strerror=os.strerror, **os_calls),
             "platform": SimpleNamespace(
                 SHARING_RETRY_DELAYS=(),
                 to_native_path=str,
