@@ -12,6 +12,8 @@ _UNUSED_PREFIXES = (
     *("_colorize", "asyncio", "concurrent.futures.interpreter", "concurrent.futures.process", "multiprocessing"),
     *("boto3.docs", "boto3.resources", "boto3.s3.transfer", "botocore.docs", "s3transfer", "cryptography"),
     *("dotenv", "importlib.metadata", "pydantic.dataclasses", "pygments", "markdown_it"),
+    # Only `extrato` uses it, from a module that the terminal imports too.
+    "jinja2",
     # Already loaded as far as they are needed: the settings are validated, and the console is open.
     *("pydantic_settings", "van_agent.output.terminal"),
 )

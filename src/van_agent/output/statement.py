@@ -70,9 +70,8 @@ def write_csv(statement: Statement, target: BinaryIO) -> None:
     writer = csv.DictWriter(codecs.getwriter("utf-8-sig")(target), _COLUMNS, delimiter=";")
     writer.writeheader()
     if statement.gaps:
-        writer.writerow(
-            {"arquivo": text.PARTIAL_LABEL, "observacao": _protect_text(text.describe_gaps(statement.gaps))}
-        )
+        note = _protect_text(text.describe_gaps(statement.gaps))
+        writer.writerow({"arquivo": text.PARTIAL_LABEL, "observacao": note})
     for row in statement.rows:
         fields = {"atencao": "sim" if row.requires_operator else "", "decisoes": " | ".join(row.decisions)}
         writer.writerow(_format_cells(row.to_columns() | fields, row.timestamp))
