@@ -220,8 +220,10 @@ class StateReader:
             self.bucket_error = error
             return {}
 
-    def list_range(self, prefix: str, after: str, last: str | None) -> Iterator[ObjectMetadata]:
-        """The keys after `after`, up to `last`. A continuation token would triple MinIO's work for each page."""
+    def list_range(self, prefix: str, after: str, last: str) -> Iterator[ObjectMetadata]:
+        """The keys after `after`, up to `last` if set. A continuation token would triple MinIO's work for each page."""
+        # Every key between two others has their common prefix, which spares the server from reading past `last`.
+        prefix = max([prefix, *filter(last.startswith, itertools.accumulate(after))], key=len)
         while True:
             page = list(itertools.islice(self.bucket.store.list_objects(prefix, start_after=after), MAX_PAGE_SIZE))
             yield from (item for item in page if not last or item.key <= last)

@@ -16,8 +16,8 @@ from van_agent.messages.common import Subject
 _MARGIN = timedelta(hours=1)
 # Reading this many envelopes costs about as much as listing years of claims to rule them out.
 MAX_UNFILTERED_LATE_ENVELOPES = 500
-# Years of keys are listed as this many ranges at once, plus one.
-_SPLIT_DAYS = "09", "16", "24"
+# Years of keys are listed as the ranges between these days of the month, all at once.
+_SPLIT_DAYS = "00", "09", "16", "24", "32"
 
 
 class PeriodSources:
@@ -94,7 +94,7 @@ class PeriodSources:
     def _scan_names(self, prefix: str, on_name: Callable[[str, datetime], None]) -> None:
         """Call `on_name`, from several threads, for each `<name>.json` under `prefix`, receptions aside."""
 
-        def scan_range(after: str, last: str | None) -> None:
+        def scan_range(after: str, last: str) -> None:
             for item in self._reader.list_range(prefix, after, last):
                 if item.key.endswith(".json"):
                     on_name(item.key[len(prefix) : -len(".json")], item.modified)
@@ -105,7 +105,7 @@ class PeriodSources:
         stem = prefix + first.key.removeprefix(prefix).partition(".")[0] if first else receptions
         bounds = [bound for day in _SPLIT_DAYS if (bound := f"{stem}.{day}") < receptions]
         # "." follows "-".
-        starts, ends = ["", *bounds, f"{prefix}recepcao."], [*bounds, receptions, None]
+        starts, ends = ["", *bounds, f"{prefix}recepcao."], [*bounds, receptions, ""]
         list(self._reader.executor.map(scan_range, starts, ends))
 
     def _read_envelope(self, key: str) -> tuple[str, Envelope] | None:
