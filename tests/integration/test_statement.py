@@ -325,3 +325,12 @@ def test_locked_destination_is_kept_and_explained(agent, monkeypatch):
 def test_missing_destination_directory_is_reported_before_any_request(agent, proxy):
     result = agent.run_mode("extrato", "--destino", agent.root_directory / "ausente" / "extrato.csv")
     assert result.exit_code == 78 and "ausente" in result.output and proxy.list_requests("*") == []
+
+
+def test_acknowledged_retorno_has_its_decision(agent):
+    agent.run_mode("recepcao")
+    agent.offer_retornos(X)
+    agent.run_mode("recepcao", ENTREGAR_SEM_LOG=".")
+    assert agent.run_decision("resolver", X, result="ciente").exit_code == 0
+    row = get_rows(agent)[X]
+    assert row["resolucao"] == "ciente" and OPERATOR_REASON in row["decisoes"][0]

@@ -14,7 +14,7 @@ from van_agent.cycle.reporter import Reporter
 from van_agent.domain.envelope import Envelope, ReceptionInfo
 from van_agent.domain.events import AgentError, ConfigurationError, Message, Severity
 from van_agent.domain.incidents import Incident, IncidentKind, OperatorDecision, find_last_answer
-from van_agent.domain.names import fold_case
+from van_agent.domain.names import fold_case, hash_text
 from van_agent.domain.statement import (
     Diagnosis,
     Direction,
@@ -203,14 +203,19 @@ class _StatementBuilder:
         copies: dict[str, list[Path]] | None = None
         with reader.isolate_errors(Subject.ARCHIVE):
             copies = reader.inbound.list_archived_copies(row.name for row, _ in stored) if reader.inbound else {}
+        # A decision about a retorno needs an incident.
+        incident_hashes = {incident.name_hash for incident in reader.list_incident_states()}
 
-        def verify_row(item: tuple[StatementRow, ReceptionInfo]) -> StatementRow:
+        def complete_row(item: tuple[StatementRow, ReceptionInfo]) -> StatementRow:
             row, info = item
+            if hash_text(row.name) in incident_hashes:
+                with reader.isolate_errors(row.name):
+                    _add_decisions(row, reader.bucket.decisions.list_decisions(row.name))
             # Copied, since a Path that has been used caches several times its own size.
             paths = None if copies is None else list(map(Path, copies.get(fold_case(row.name), ())))
             return _add_integrity(row, verify_retorno(reader, row.name, info, row.timestamp, paths))
 
-        return [*reader.map_items(verify_row, stored), *waiting.values()]
+        return [*reader.map_items(complete_row, stored), *waiting.values()]
 
     def _read_recorded_retornos(
         self, ledger: Ledger, listed_hashes: set[str]
