@@ -73,7 +73,7 @@ def test_input_files_are_processed_and_the_sandbox_resumes(tmp_path):
     assert (directory / "bucket/processados" / remessa.name).read_bytes() == remessa.read_bytes()
     assert (directory / "bucket/retorno" / retorno.name).read_bytes() == retorno.read_bytes()
     process = run_simulation("--manter", directory, "--modo", "conferir", "--notebook", "--arquivo", remessa.name)
-    assert "conclusão: ENVIADO" in process.stdout and "só o bucket" in process.stdout
+    assert "conclusão: ENVIADO" in process.stdout and "não se vê a máquina" in process.stdout
 
 
 def test_mode_options_are_forwarded_and_the_queue_keeps_its_age(tmp_path):
