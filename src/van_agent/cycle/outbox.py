@@ -188,6 +188,9 @@ class Outbox:
         if path := self._spool.scan_backup(name).find_verified_copy(name, sha256):
             with contextlib.suppress(PreconditionFailedError):
                 self._bucket.remessas.upload_processed(name, path)
+        elif queued := self._bucket.remessas.find_matching_queued(name, etag=etag, sha256=sha256):
+            # The same bytes were uploaded again, and are the only copy that this machine has.
+            self._bucket.remessas.move_queued(queued, TransferStatus.SENT)
         return True
 
     # After the publication of a retorno's envelope
