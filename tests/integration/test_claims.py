@@ -358,3 +358,14 @@ def test_interrupted_send_published_from_its_claim_still_opens_an_incident(agent
     assert second_agent.run_mode("transmissao").exit_code == 0
     second_agent.assert_final_state(A, "transmitido", delivery_count=0)
     assert second_agent.has_open_incident(A)
+
+
+def test_paid_bytes_that_are_uploaded_again_reach_processados_from_a_machine_with_no_copy(agent, second_agent, proxy):
+    proxy.add_fault("COPY", "", 403, count=1)
+    agent.enqueue_remessas(A)
+    proxy.backdate_object(f"saida/{A}", timedelta(hours=1))
+    agent.run_mode("transmissao")
+    proxy.backdate_object(f"saida/{A}", timedelta())
+    second_agent.run_mode("transmissao")
+    assert agent.bucket.get_object(f"processados/{A}") == make_sample_content(A)
+    assert not second_agent.list_delivered_names() and len(agent.list_envelopes(f"{A}.duplicado-")) == 1

@@ -10,6 +10,8 @@ from stcp_encenado.fake_client.transfer_log import Operation, format_line
 from stcp_encenado.sandbox.samples import make_sample_content
 from tests.support.samples import CORRELATED, CREATED_AT, QUARANTINED, UNKNOWN_PROVENANCE, X, Y
 from tests.support.system import compute_sha256, list_file_names
+from van_agent.cycle.inbound.collection import InboundCollector
+from van_agent.spool.inbound import ArrivalDirectory
 from van_agent.stcp.log import TransferLog
 from van_agent.system import files
 
@@ -302,3 +304,23 @@ def test_file_that_could_not_be_moved_stays_correlated_when_it_causes_a_refusal(
             assert agent.run_mode("recepcao").exit_code == 70
     agent.run_mode("recepcao")
     assert [envelope["recepcao"]["correlacionado"] for envelope in agent.list_envelopes()] == [True, True]
+
+
+def test_file_moved_while_its_first_manifest_was_unreadable_is_not_missing(agent, monkeypatch):
+    def deny_access(*arguments):
+        raise PermissionError("locked")
+
+    agent.offer_retornos(X)
+    with monkeypatch.context() as patch:
+        patch.setattr(InboundCollector, "_move_files", deny_access)
+        agent.run_client_manually()
+        agent.run_mode("recepcao")
+    read_manifest, collect_files = ArrivalDirectory.read_manifest, InboundCollector.collect_files
+
+    def collect_with_locked_manifest(collector, open_entries, run=None):
+        monkeypatch.setattr(ArrivalDirectory, "read_manifest", read_manifest if run else deny_access)
+        return collect_files(collector, open_entries, run)
+
+    monkeypatch.setattr(InboundCollector, "collect_files", collect_with_locked_manifest)
+    agent.run_mode("recepcao")
+    assert agent.bucket.list_keys("retorno/") == [f"retorno/{X}"] and not agent.list_open_incidents()

@@ -291,10 +291,13 @@ class SimulationEnvironment:
             machine.has_waiting_pause(),
         )
         if process.mode == "recepcao":
+            has_unread_manifest = any(Path(path).parent.name == "chegadas" for path in process.failed_read_paths)
             for arrival in machine.pending_arrivals:
                 if Resource.LOG in map(machine.classify_path, process.failed_read_paths):
                     arrival.exemptions.add(Exemption.LOG_UNREADABLE)
                     machine.unread_names.add(arrival.name)
+                if has_unread_manifest and arrival.sequence < process.start_sequence:
+                    arrival.exemptions.add(Exemption.MANIFEST_UNREADABLE)
                 if machine.is_time_repeated(process.earliest_time):
                     arrival.exemptions.add(Exemption.CLOCK_BEHIND)
             if process.is_clean_run:

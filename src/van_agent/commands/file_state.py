@@ -366,7 +366,7 @@ class StateReader:
             with self.isolate_errors(name, state):
                 state.record = ledger.remessas.read_record(name)
             with self.isolate_errors(name, state):
-                entry = ledger.outbox.read_entry(self.keys.build_outcome_key(name))
+                entry = ledger.outbox.read_record(self.keys.build_outcome_key(name))
                 state.pending = entry.envelope if entry else None
         with self.isolate_errors(name, state):
             state.published = state.published or self.bucket.envelopes.read_outcome(name)

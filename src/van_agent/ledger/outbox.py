@@ -60,9 +60,6 @@ class OutboxRepository(HashedRepository[OutboxEntry]):
     def __init__(self, ledger_directory: Path) -> None:
         super().__init__(ledger_directory / "pendentes")
 
-    def read_entry(self, key: str) -> OutboxEntry | None:
-        return self.read_path(self.get_path(key))
-
     def write_entry(self, entry: OutboxEntry) -> None:
         write_record(self.get_path(entry.key), entry)
 

@@ -17,6 +17,7 @@ _CORRELATION_EXEMPTIONS = {
     Exemption.OVERWROTE_DURING_CYCLE,
     Exemption.NEW_LOG_WITH_CLOCK_BEHIND,
     Exemption.LOG_UNREADABLE,
+    Exemption.MANIFEST_UNREADABLE,
     Exemption.STATE_LOST,
 }
 # With no checkpoint, only this much of the log is read.

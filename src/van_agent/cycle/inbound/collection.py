@@ -174,8 +174,11 @@ class InboundCollector:
     def _check_seen_file(self, name: str, sha256: str | None, occurrence: str) -> None:
         if sha256 and self._retornos.find_stored_key(sha256):
             return
-        archived_paths = self._spool.list_archived_copies([name])[names.fold_case(name)]
-        if not any(sha256 in (None, files.compute_sha256(path)) for path in archived_paths):
+        paths = self._spool.list_archived_copies([name])[names.fold_case(name)]
+        # A collection that could not read this file's manifest has put it in another arrival.
+        if sha256:
+            paths += filter(files.stat_or_none, (arrival.path / name for arrival in self._spool.list_arrivals()))
+        if not any(sha256 in (None, files.compute_sha256(path)) for path in paths):
             self._report_missing(name, occurrence)
 
     def _predates_checkpoint(self, path: Path, checkpoint: LogCheckpoint) -> bool:

@@ -121,7 +121,7 @@ class CandidateLoader:
             return Candidate(name, listed)
         bucket, ledger = self._bucket, self._machine.ledger if self._machine else None
         record = ledger.remessas.read_record(name) if ledger else None
-        has_outbox_entry = bool(ledger and ledger.outbox.read_entry(bucket.keys.build_outcome_key(name)))
+        has_outbox_entry = bool(ledger and ledger.outbox.read_record(bucket.keys.build_outcome_key(name)))
         # Claim rule 6: the outcome first. A claim always precedes its outcome, so in this order it cannot be missed.
         outcome = bucket.envelopes.read_outcome(name)
         claim = bucket.claims.read_claim(name)
