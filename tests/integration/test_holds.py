@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from stcp_encenado.sandbox.samples import format_remessa_name, make_sample_content
+from tests.support.fault_proxy import Fault
 from tests.support.harness import build_decision_arguments
 from tests.support.samples import (
     CREATED_AT,
@@ -378,3 +379,16 @@ def test_batch_sends_the_earlier_of_equal_files_and_reports_in_queue_order(agent
     agent.enqueue_remessas(D)
     events = agent.run_mode("transmissao", "--json", VAN_AGENT_BATCH_SIZE=5).events
     assert agent.list_delivered_names() == [A, B, D] and [event["assunto"] for event in events] == [A, B, C, D]
+
+
+def test_laptop_releases_a_held_name_whose_claim_was_never_used(agent, laptop, proxy):
+    proxy.add_fault("PUT", get_claim_key(A), Fault.LOST_RESPONSE)
+    agent.enqueue_remessas(A)
+    agent.run_mode("transmissao")
+    proxy.clear_faults()
+    proxy.backdate_object(f"saida/{A}", 2 * DAY)
+    agent.run_mode("transmissao")
+    assert agent.list_open_incidents() == [(A, "suspensao")] and agent.bucket.list_keys(get_claim_key(A))
+    assert laptop.run_decision("liberar", A).exit_code == 0
+    agent.run_mode("transmissao")
+    agent.assert_final_state(A, "transmitido", delivery_count=1)

@@ -6,13 +6,15 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 
 from stcp_encenado.sandbox.samples import make_sample_content
-from tests.support.fault_proxy import build_error_response, get_key
+from tests.support.fault_proxy import Fault, build_error_response, get_key
 from tests.support.samples import CORRELATED, CREATED_AT, UNKNOWN_PROVENANCE, X, Y, Z
 from tests.support.system import block_directory, compute_sha256, list_file_names
+from van_agent.ledger.repository import RetornoRepository
 from van_agent.spool.inbound import InboundSpool
 from van_agent.system import files, platform
 
@@ -233,3 +235,17 @@ def test_files_of_one_name_archived_concurrently_are_all_kept(tmp_path, monkeypa
     with ThreadPoolExecutor(2) as executor:
         list(executor.map(lambda source: spool.archive_file(source, X, CREATED_AT), sources))
     assert sorted(path.read_text() for path in spool.archive_directory.iterdir()) == ["first", "second"]
+
+
+def test_equal_file_waits_when_the_record_of_an_unconfirmed_upload_is_locked(agent, proxy, monkeypatch):
+    proxy.add_fault("PUT", "retorno/", Fault.LOST_RESPONSE)
+    agent.offer_retornos(X, data=b"equal")
+    agent.run_mode("recepcao")
+    proxy.clear_faults()
+    agent.offer_retornos(Y, data=b"equal")
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            RetornoRepository, "find_stored_key", mock.Mock(side_effect=[PermissionError("locked"), None, None])
+        )
+        assert agent.run_mode("recepcao").exit_code == 70
+    assert agent.run_mode("recepcao").exit_code == 0 and agent.bucket.list_keys("retorno/") == [f"retorno/{X}"]

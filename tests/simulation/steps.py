@@ -197,6 +197,7 @@ class PurgeRetorno(Step):
                 arrival.exemptions.add(Exemption.SAME_NAME_DELETED)
         for key in keys:
             del objects[key]
+        oracle.purged_arrivals += [arrival for arrival in oracle.arrivals if arrival.data == self.content]
         oracle.arrivals = [arrival for arrival in oracle.arrivals if arrival.data != self.content]
 
 

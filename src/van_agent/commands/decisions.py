@@ -217,8 +217,8 @@ def release_remessas(services: Services) -> None:
             continue
         if not isinstance(admitted, Admitted):
             reporter.emit_error(name, admitted, text.NOT_APPLIED)
-        elif not is_all and _has_obsolete_hold(admitted):
-            tasks.add_task(name, functools.partial(_close_obsolete_hold, services, admitted.candidate))
+        elif not is_all and _has_hold_and_history(admitted):
+            tasks.add_task(name, functools.partial(_release_tried_name, services, loader, admitted.candidate))
         elif rejection := _get_release_rejection(services, admitted):
             if not is_all or rejection is text.HELD_BY_CONTENT:
                 reporter.emit_message(Severity.WARNING if is_all else Severity.ERROR, name, rejection)
@@ -231,17 +231,23 @@ def release_remessas(services: Services) -> None:
         reporter.emit_message(Severity.ERROR, Subject.QUEUE, text.NONE_HELD_BY_AGE)
 
 
-def _has_obsolete_hold(admitted: Admitted) -> bool:
-    """The name can never be sent, and its open hold keeps the cycles from finding that out."""
+def _has_hold_and_history(admitted: Admitted) -> bool:
+    """The name has been tried, and its open hold keeps the cycles from dealing with that."""
     candidate, (_, reason, traces) = admitted.candidate, admitted.decision
     is_cancelled = candidate.claim and candidate.claim.envelope and candidate.claim.envelope.is_cancellation
     return bool(candidate.holds.open_ids) and not (isinstance(reason, Hold) or is_cancelled or any(traces))
 
 
-def _close_obsolete_hold(services: Services, candidate: Candidate) -> None:
+def _release_tried_name(services: Services, loader: CandidateLoader, candidate: Candidate) -> None:
+    """Its history still bars a send, unless it is a claim whose own machine knows that it never used it."""
+    name, queued = candidate.name, loader.hash_queued(candidate.name, candidate.queued) if candidate.queued else None
+    release = build_decision(DecisionKind.RELEASE, name, services.request.reason)
+    release = release.replace_fields(sha256=queued.sha256 if queued else None)
     for hold_id in candidate.holds.open_ids:
-        services.bucket.incidents.close_hold(candidate.name, hold_id)
-    services.reporter.emit_message(Severity.WARNING, candidate.name, text.OBSOLETE_HOLD_CLOSED)
+        services.bucket.incidents.close_hold(name, hold_id, release)
+    services.reporter.emit_message(Severity.WARNING, name, text.RELEASED_WITH_HISTORY, data=release.to_event_data())
+    with services.reporter.isolate_errors(name, text.DECISION_NOT_SAVED):
+        services.bucket.decisions.append_decision(name, release)
 
 
 def _get_release_rejection(services: Services, admitted: Admitted) -> Message | None:

@@ -51,8 +51,8 @@ HELD_WITH_HISTORY = Message(
     "foi cancelada, ou há vestígios de um envio dela, e não pode ser liberada; nada mudou",
     "Veja van-agent conferir. Se um cancelamento ficou pela metade, repita van-agent cancelar.",
 )
-OBSOLETE_HOLD_CLOSED = Message(
-    "NÃO será paga, pois este nome já foi tentado; a suspensão foi encerrada, e o próximo ciclo dá o desfecho",
+RELEASED_WITH_HISTORY = Message(
+    "liberada, mas este nome já foi tentado: só será paga se aquela tentativa não chegou à SAÍDA",
     _INSPECT_HINT,
 )
 HELD_BY_CONTENT = Message(

@@ -90,7 +90,9 @@ def check_remessas_finished(environment):
         assert f"saida/{name}" not in contents, f"{name} is still queued"
         if processed_data is not None:
             assert outcome == "transmitido", f"{name} is {outcome}, and is in processados/"
-            assert processed_data in sent_data or name in oracle.legacy_names, f"processados/{name} was not sent"
+            delivered_data = [delivery.data for delivery in oracle.deliveries if delivery.name == name]
+            was_sent = processed_data in (*sent_data, *delivered_data) or name in oracle.legacy_names
+            assert was_sent, f"processados/{name} was not sent"
 
         if "/" in name:
             assert not outcome, f"{name} has an envelope, which the backend would misread"

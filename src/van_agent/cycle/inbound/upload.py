@@ -127,7 +127,12 @@ class RetornoUploader:
     def _store_content(self, upload: RetornoUpload, info: ReceptionInfo) -> tuple[str, bool]:
         """Return the key that holds the bytes, and whether another file put them there."""
         sha256 = upload.digest.sha256
-        if earlier_key := self._unrecorded_keys.get(sha256) or self._retornos.find_stored_key(sha256):
+        try:
+            earlier_key = self._unrecorded_keys.get(sha256) or self._retornos.find_stored_key(sha256)
+        except OSError:  # An earlier cycle may have uploaded this file unconfirmed, so its equals must not overtake it.
+            self._uncertain_hashes.add(sha256)
+            raise
+        if earlier_key:
             if own_key := self._bucket.retornos.find_earlier_attempt(upload):
                 return own_key, False
             if earlier := self._bucket.retornos.find_equal_object(earlier_key, upload.digest):
