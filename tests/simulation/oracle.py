@@ -239,8 +239,8 @@ class Oracle:
         self.queued_versions = collections.defaultdict(list)
         self.processes, self.client_runs, self.bucket_writes, self.deposits, self.arrivals = [], [], [], [], []
         self.deliveries = []
-        # Arrivals whose objects were deleted on purpose. Their log lines remain.
-        self.purged_arrivals = []
+        # Arrivals that were purged from the bucket, or as they were before a truncation. Their log lines remain.
+        self.former_arrivals = []
         # The `SharedRecord` of each incident and pause, by its key without the suffix.
         self.incidents, self.pauses = {}, {}
         # The sequence of the first write to each key.

@@ -1,5 +1,6 @@
 """The steps of a history. Most can also be applied in the middle of a process, by a `Trigger`."""
 
+import copy
 import json
 from dataclasses import dataclass
 from datetime import timedelta
@@ -197,7 +198,7 @@ class PurgeRetorno(Step):
                 arrival.exemptions.add(Exemption.SAME_NAME_DELETED)
         for key in keys:
             del objects[key]
-        oracle.purged_arrivals += [arrival for arrival in oracle.arrivals if arrival.data == self.content]
+        oracle.former_arrivals += [arrival for arrival in oracle.arrivals if arrival.data == self.content]
         oracle.arrivals = [arrival for arrival in oracle.arrivals if arrival.data != self.content]
 
 
@@ -281,6 +282,7 @@ class TruncateInboundFile(Step):
             and arrival.data
             and not any(arrival in item.pending_arrivals for item in environment.snapshots.values())
         ):
+            environment.oracle.former_arrivals.append(copy.copy(arrival))
             arrival.data, arrival.log_line = arrival.data[:-1], None
             (machine.inbound_directory / self.name).write_bytes(arrival.data)
             machine.set_modification_time(machine.inbound_directory / self.name)

@@ -17,7 +17,7 @@ DESCRIPTIONS = {
     IncidentKind.ORPHAN: 'o desfecho não pôde ser gravado nem publicado; veja "Desfecho órfão" no manual',
     IncidentKind.REVIEW: "não se sabe se chegou ao banco; pergunte a ele antes de descartá-la ou pagar de novo",
     IncidentKind.FAILURE: "não foi entregue ao banco; avise a tesouraria",
-    IncidentKind.HOLD: "só será enviada se uma pessoa a liberar",
+    IncidentKind.HOLD: "enquanto estiver na fila, só será enviada se uma pessoa a liberar",
     IncidentKind.UNUSABLE_KEY: "saiu da fila sem envio e sem envelope; avise quem gerou o arquivo",
     IncidentKind.SENT_OBJECT_CHANGED: "o objeto da fila foi trocado ou removido, mas o original FOI ENVIADO",
     IncidentKind.INTERRUPTED_SEND: "o agente parou no meio do envio, e não o repetiu; descubra por que ele parou",

@@ -114,6 +114,6 @@ def _may_match_older_line(environment, arrival):
         return True
     has_earlier_logged_file = any(
         other.name == arrival.name and other.log_line and other.sequence < arrival.sequence
-        for other in (*environment.oracle.arrivals, *environment.oracle.purged_arrivals)
+        for other in (*environment.oracle.arrivals, *environment.oracle.former_arrivals)
     )
     return has_earlier_logged_file and bool(arrival.exemptions & _OLDER_LINE_EXEMPTIONS)

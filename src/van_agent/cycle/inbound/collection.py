@@ -5,6 +5,7 @@ file is not in the directory is therefore still in ENTRADA, or archived, or miss
 """
 
 import itertools
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -78,10 +79,12 @@ class InboundCollector:
 
         # Write the manifests, then the checkpoint, and only then rename the files.
         skipped_names = {*_list_awaited_names(open_entries, inbound), *(name for _, chunk in moves for name in chunk)}
+        # A file that appeared while the log was being read waits for the next collection, unless it has its end line.
         new_names = [
             name
             for name in inbound.names
-            if name not in skipped_names and (name in names_before or window.get_provenance(name).lines)
+            if name not in skipped_names
+            and (name in names_before or window.get_provenance(name).correlates_file(sys.maxsize))
         ]
         timestamp, exit_code = _choose_timestamp(checkpoint), run.process.exit_code if run else None
         if checkpoint and new_names:
