@@ -56,14 +56,17 @@ def _list_correct_conclusions(environment, machine, name, answer):
     outcome, delivering_runs = envelope and envelope["situacao"], oracle.list_delivering_runs(name)
     if outcome == "transmitido" or answer == "enviado" or decisions.has_backup_copy(environment, machine, name):
         return {"enviado"}
+    # A review's claim records a copy in the BACKUP of another machine, even if its outcome was never published.
+    is_backed_up = any(name in run.backed_up_names for run in delivering_runs)
+    if not outcome and is_backed_up:
+        return {"desconhecido", "enviado"}
     if not outcome:  # The key cannot have an envelope, or someone deleted the queued object.
         return {"desconhecido"} if delivering_runs else {"desconhecido", "nao-enviado"}
     lines = map(parse_log_line, (*machine.read_log().decode("cp1252").splitlines(), *envelope["logTransferencia"]))
     logged_names = {line.name for line in lines if (line.operation, line.result) == ("0005", 0)}
     is_unsent = name not in logged_names and (answer == "nao-enviado" or outcome == "falha")
     conclusions = {"nao-enviado" if is_unsent else "desconhecido"}
-    # A review's claim records a copy in another machine's BACKUP.
-    if outcome == "revisao" and any(name in run.backed_up_names for run in delivering_runs):
+    if outcome == "revisao" and is_backed_up:
         conclusions.add("enviado")
     # A trace of a name in another case, or with a timestamp suffix, counts as this name's.
     if similar_sends := backend.list_other_similar_sends(oracle, name):
