@@ -10,7 +10,7 @@ from stcp_encenado.fake_client.client import RESULT_FILE_NAME, FakeStcpClient
 from stcp_encenado.fake_client.scenario import Behaviour, Phase, ProbeBehaviour, Scenario
 from tests.simulation.faults import Resource
 from tests.simulation.machine import list_file_names, parse_log_line
-from tests.simulation.oracle import ClientRun, Delivery, RunFailure
+from tests.simulation.oracle import ClientRun, Delivery, Exemption, RunFailure
 
 _IDENTITY_CODES = (503, 504)
 _CONNECTION_FAILURES = (Behaviour.NO_CONNECTION, Behaviour.EXECUTION_FAILURE, Behaviour.STARTUP_FAILURE)
@@ -133,6 +133,8 @@ class ClientSession:
     def _record_arrival(self):
         partial_path, self._partial_path = self._partial_path, None
         if partial_path.exists():  # The transfer was interrupted.
+            if waiting := self._machine.inbound_arrivals.get(partial_path.name.rpartition(".")[0]):
+                waiting.exemptions.add(Exemption.LATER_RECEPTION_UNFINISHED)
             partial_path.unlink()
             return
         name, self._run.has_received = partial_path.name.rpartition(".")[0], True

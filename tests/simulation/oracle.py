@@ -156,6 +156,7 @@ class Exemption(enum.Enum):
     OVERWROTE_DURING_CYCLE = "a manual run put it over a file of the same name that a running cycle was collecting"
     MACHINE_LOST = "its machine was replaced before finishing it"
     LOG_LINE_LOST = "its log line was destroyed before the agent had recorded it"
+    LATER_RECEPTION_UNFINISHED = "it was still in ENTRADA when another reception of its name broke off"
     MANIFEST_UNREADABLE = "an earlier cycle had left it unfinished, and an arrival directory was then unreadable"
     LOG_UNREADABLE = "the log was unreadable in a cycle that handled it, or the previous file of its name"
     NO_CHECKPOINT = "it was in ENTRADA before any checkpoint existed"

@@ -10,7 +10,7 @@ from tests.simulation.oracle import Exemption
 # The agent could not know what it had already published, or another machine held the same file.
 _REPEAT_EXEMPTIONS = {Exemption.SAME_NAME_DELETED, Exemption.STATE_LOST, Exemption.CLONED, Exemption.MACHINE_LOST}
 # The evidence is gone, so the file may be quarantined.
-_QUARANTINE_EXEMPTIONS = {Exemption.LOG_LINE_LOST}
+_QUARANTINE_EXEMPTIONS = {Exemption.LOG_LINE_LOST, Exemption.LATER_RECEPTION_UNFINISHED}
 # The provenance may be unknown.
 _CORRELATION_EXEMPTIONS = {
     *_QUARANTINE_EXEMPTIONS,
